@@ -1,0 +1,1 @@
+"""The only Python code that knows DSH's wire format, files and page."""

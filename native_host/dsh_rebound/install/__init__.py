@@ -1,0 +1,1 @@
+"""Set-up: browsers, the bridge and the doctor."""

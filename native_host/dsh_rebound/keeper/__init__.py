@@ -1,0 +1,1 @@
+"""The one process per user that owns every decision and all state."""

@@ -1,0 +1,1 @@
+"""The ways of restarting DSH, behind one interface."""

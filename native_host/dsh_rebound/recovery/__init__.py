@@ -1,0 +1,1 @@
+"""Which turn to continue, when and with what words. Pure decisions."""

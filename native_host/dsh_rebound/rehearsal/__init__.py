@@ -1,0 +1,1 @@
+"""Trial boots, their watcher, diagnosis and the last good profile."""

@@ -1,0 +1,1 @@
+"""A throwaway real DSH with a scripted model, for the demo, tests and benchmark."""
