@@ -37,6 +37,11 @@ class Finding(msgspec.Struct, frozen=True):
     preexisting: bool = False
     """It was like this at the last good boot, so it blocks nothing."""
 
+    def describe(self) -> str:
+        place = f" ({self.file}{f':{self.line}' if self.line else ''})" if self.file else ""
+        who = self.plugin or "configuration"
+        return f"{who}, {self.stage}, round {self.round}: {self.message}{place}"
+
 
 class RoundReport(msgspec.Struct, frozen=True):
     round: int

@@ -1,0 +1,12 @@
+import { Link } from '../shared/link.js'
+import { keepComingBack } from './comeback.js'
+import { addSidebar } from './sidebar.js'
+
+const base = new URL('.', location.href).href
+const link = new Link(base)
+keepComingBack(link, base)
+
+const sheets = ['shared/cards.css', 'content/sidebar.css'].map(async (name) =>
+  (await fetch(chrome.runtime.getURL(name))).text(),
+)
+Promise.all(sheets).then((css) => addSidebar(link, base, css.join('\n')))

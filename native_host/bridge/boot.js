@@ -1,0 +1,30 @@
+import { randomUUID } from 'node:crypto'
+
+const PROTOCOL = 1
+
+/**
+ * Kept on the process, since DSH may load this plugin again without restarting.
+ * @type {{id: string, served: boolean, leaving: boolean, conflicts: Set<string>, onExit?: (code: number) => void}}
+ */
+export const boot = /** @type {any} */ ((globalThis)[Symbol.for('dsh-rebound')] ??= {
+  id: randomUUID(),
+  served: false,
+  leaving: false,
+  conflicts: new Set(),
+})
+
+export const canReplaceItself = () => process.platform !== 'win32' && typeof process.execve === 'function'
+
+/** @param {any} ctx */
+export function hello(ctx) {
+  return {
+    protocol: PROTOCOL,
+    boot_id: boot.id,
+    pid: process.pid,
+    port: ctx.webServer.port,
+    uptime: process.uptime(),
+    arguments: process.argv.slice(2),
+    execve: canReplaceItself(),
+    conflicts: [...boot.conflicts],
+  }
+}

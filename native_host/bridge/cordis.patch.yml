@@ -1,0 +1,3 @@
+- insert:
+    - id: dsh-rebound-bridge
+      name: dsh-rebound-bridge

@@ -1,0 +1,91 @@
+// Restarting from inside: DSH's own clean shutdown, then the same process begins again.
+import { spawnSync } from 'node:child_process'
+import { accessSync, constants } from 'node:fs'
+import { Server } from 'node:net'
+import { boot, canReplaceItself } from './boot.js'
+
+const WRAPPED = 'DSH_REBOUND_WRAPPED'
+const START_AGAIN = 75
+
+/**
+ * The environment that DSH was launched with, so that `.env` files are read afresh.
+ * @param {any} ctx
+ */
+function launchEnvironment(ctx) {
+  const snapshot = ctx.get('launchEnvironment')
+  /** @type {Record<string, string>} */
+  const env = {}
+  for (const name of Object.keys(process.env)) {
+    const value = snapshot.getFrom(name, ['process'])?.value
+    if (value !== undefined) env[name] = value
+  }
+  return env
+}
+
+/** The single-file build has its script, and any flags, inside the executable. */
+function program() {
+  return 'pkg' in process ? [] : [...process.execArgv, process.argv[1]]
+}
+
+/**
+ * Where there is no `execve`, the first process stays as the parent of all later ones.
+ * @param {string[]} words
+ * @param {Record<string, string>} env
+ */
+function wrap(words, env) {
+  // A clean-up that hung has left the port open.
+  for (const handle of /** @type {any} */ (process)._getActiveHandles()) {
+    if (handle instanceof Server) handle.close()
+  }
+  process.removeAllListeners('SIGTERM')
+  let status = START_AGAIN
+  while (status === START_AGAIN) {
+    const options = { env: { ...env, [WRAPPED]: `${process.pid}` } }
+    status = spawnSync(process.execPath, words, { ...options, stdio: 'inherit' }).status ?? 1
+  }
+  process.exitCode = status
+}
+
+const isWrapped = () => process.env[WRAPPED] === `${process.ppid}`
+
+// Whoever ends the wrapper means DSH, and the wrapper is too busy waiting to pass it on.
+if (isWrapped()) setInterval(() => isWrapped() || leave(), 1000).unref()
+
+function leave() {
+  if (boot.leaving) return
+  boot.leaving = true
+  // After the reply has gone out. On Windows a real SIGTERM would kill with no clean-up.
+  setImmediate(() => process.emit('SIGTERM', 'SIGTERM'))
+}
+
+/** @param {{boot_id: string}} body */
+function requireThisBoot(body) {
+  if (body.boot_id !== boot.id) throw new Error('DSH has restarted since this was asked.')
+}
+
+/** @param {{boot_id: string}} body */
+export function shutDown(body) {
+  requireThisBoot(body)
+  leave()
+}
+
+/**
+ * @param {any} ctx
+ * @param {{boot_id: string, arguments: string[]}} body
+ */
+export function restart(ctx, body) {
+  requireThisBoot(body)
+  if (boot.leaving) return
+  accessSync(process.execPath, constants.X_OK)
+  const words = [...program(), ...body.arguments.map(String)]
+  const env = launchEnvironment(ctx)
+  let interrupted = false
+  process.prependOnceListener('SIGINT', () => (interrupted = true))
+  process.once('exit', () => {
+    if (interrupted) return
+    if (canReplaceItself()) process.execve?.(process.execPath, [process.execPath, ...words], env)
+    else if (isWrapped()) process.exitCode = START_AGAIN
+    else wrap(words, env)
+  })
+  leave()
+}

@@ -1,0 +1,81 @@
+// Putting messages into a session without passing them off as the user's.
+
+/** @typedef {{id: string, summary: string, text: string}} Notice */
+/** @typedef {{lane: string, raw: any}} Queued */
+
+/** @param {Notice} notice */
+function messageOf({ id, summary, text }) {
+  return {
+    id,
+    role: 'user',
+    content: [{ type: 'text', text }],
+    source: { kind: 'rebound', form: 'notice', summary },
+  }
+}
+
+/**
+ * DSH saves a session up to 200 ms late. A kill in that time would lose a message or a Stop.
+ * @param {any} ctx
+ */
+export function saveEagerly(ctx) {
+  ctx.on('session/event', (/** @type {any} */ session, /** @type {any} */ { type, data }) => {
+    if (type !== 'turn/end' && !(type === 'agent/inbox/spliced' && (data.inserted.length || data.outcome)))
+      return
+    // Once the event has reached DSH's own writer.
+    Promise.resolve()
+      .then(() => ctx.sessions.flush(session))
+      .catch(() => {})
+  })
+}
+
+/**
+ * @param {any} ctx
+ * @param {{session: string, notice: Notice | null, messages: Queued[], wake: boolean}} body
+ */
+export async function deliver(ctx, { session, notice, messages, wake }) {
+  const { agent, error } = await ctx.get('sessionController').resolveAgent(session)
+  if (error) throw error
+  const { inbox } = agent
+  const all = [...(notice ? [{ lane: 'next-turn', raw: messageOf(notice) }] : []), ...messages]
+  const waiting = new Set([...inbox.nextStep, ...inbox.nextTurn].map((message) => message.id))
+  for (const { lane, raw } of all.reverse()) {
+    if (!waiting.has(raw.id)) inbox.prepend(lane, raw)
+  }
+  if (wake && agent.status === 'idle') {
+    // Only a new message wakes an agent, so the last one in the queue arrives once more.
+    const last = inbox.nextTurn.at(-1) ?? inbox.nextStep.at(-1)
+    if (last && inbox.remove(last.id)) agent.followup(last)
+  }
+  await ctx.get('sessions').flush(agent.session)
+}
+
+/**
+ * End a turn and begin the next with a notice, unless the user presses Stop at any moment of it.
+ * @param {any} ctx
+ * @param {{session: string, turn: number, notice: Notice | null}} body
+ */
+export async function interrupt(ctx, { session, turn, notice }) {
+  const agent = ctx.get('agents').get(session)
+  const boundary = () =>
+    agent.session
+      .snapshotEvents()
+      .findLast((/** @type {any} */ event) => /^turn\/(start|end)$/.test(event.type))
+  if (!agent || boundary().type !== 'turn/start' || boundary().data.turn !== turn) return false
+
+  // A Stop during our own cancellation leaves no trace in the log, so listen for it.
+  let stopped = false
+  const { cancel } = agent
+  cancel.call(agent, { kind: 'hook', reason: 'dsh-rebound: loop' }, { keepInbox: true })
+  agent.cancel = (/** @type {any[]} */ ...given) => {
+    stopped = true
+    return cancel.apply(agent, given)
+  }
+  try {
+    await agent.whenIdle()
+    if (boundary().data.reason?.reason?.kind !== 'hook' || stopped) return false
+    if (notice) await deliver(ctx, { session, notice, messages: [], wake: true })
+    return true
+  } finally {
+    delete agent.cancel
+  }
+}

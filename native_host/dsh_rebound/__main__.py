@@ -1,0 +1,5 @@
+import sys
+
+from dsh_rebound.cli.main import main
+
+sys.exit(main())

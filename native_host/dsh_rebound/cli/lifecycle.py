@@ -1,0 +1,114 @@
+"""Commands that show, restart, stop and start DSH."""
+
+import os
+from typing import Annotated
+
+import msgspec
+import typer
+
+from dsh_rebound.cli import output
+from dsh_rebound.cli.options import Json, Now, Url, app
+from dsh_rebound.cli.progress import Progress
+from dsh_rebound.errors import ReboundError
+from dsh_rebound.keeper import client, protocol
+from dsh_rebound.keeper.views import Outcome, Overview
+
+
+@app.command()
+def status(url: Url = "", as_json: Json = False) -> None:
+    """Show each instance, its mechanism and the evidence for it."""
+    overview = msgspec.convert(client.ask(protocol.Status(url=url)), Overview)
+    if not overview.instances:
+        raise ReboundError("not_running", "No DSH was found. Start `dsh web`, or pass --url.")
+    running = [view for view in overview.instances if view.state not in ("stopped", "failed")]
+    likely, problem = running or overview.instances, overview.settings_problem
+    only = msgspec.to_builtins(likely[0]) if len(likely) == 1 else {}
+    fields = dict.fromkeys(("boot_id", "pid", "mechanism", "pending")) | only
+    lines = [line for view in overview.instances for line in output.instance_lines(view)]
+    output.show(
+        as_json,
+        fields | {"instances": overview.instances, "settings_problem": problem},
+        [*lines, *([f"Settings: {problem.message}"] if problem else [])],
+    )
+
+
+def _finish(result: object, as_json: bool) -> None:
+    if isinstance(result, dict) and "began" not in result:  # an agent's request
+        output.show(as_json, result, [result["message"]])
+        return
+    outcome = msgspec.convert(result, Outcome)
+    if outcome.error:
+        raise output.Failed(outcome.error.error(), outcome, output.outcome_lines(outcome))
+    output.show(as_json, outcome, output.outcome_lines(outcome))
+
+
+def _act(request: protocol.Restart | protocol.Stop | protocol.Start, as_json: bool) -> None:
+    request.job = os.urandom(16).hex()
+    try:
+        result = client.ask(request, None if as_json else Progress(request.job))
+    except ReboundError as error:
+        if error.code != "busy":
+            raise
+        raise _follow_other(error, request, as_json) from None
+    _finish(result, as_json)
+
+
+def _follow_other(
+    busy: ReboundError, request: protocol.AboutInstance, as_json: bool
+) -> ReboundError:
+    if not as_json:
+        output.say([f"{busy.message} Following it."])
+    try:
+        if getattr(request, "now", False):
+            client.ask(protocol.Hurry(url=request.url))
+    except ReboundError:
+        pass  # it has just ended, or an agent asked
+    result = client.ask(protocol.Follow(url=request.url), None if as_json else Progress(None))
+    other = msgspec.convert(result, Outcome | None)
+    return output.Failed(busy, {"followed": other}, [output.history_line(other)] if other else [])
+
+
+@app.command()
+def restart(
+    url: Url = "",
+    now: Now = False,
+    skip_check: Annotated[bool, typer.Option("--skip-check", help="Don't rehearse.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Restart DSH and resume its conversations. Returns when that is done."""
+    _act(protocol.Restart(url=url, now=now, skip_check=skip_check), as_json)
+
+
+@app.command()
+def stop(url: Url = "", now: Now = False, as_json: Json = False) -> None:
+    """Stop DSH through its owner, so that it stays stopped."""
+    _act(protocol.Stop(url=url, now=now), as_json)
+
+
+@app.command()
+def start(
+    url: Url = "",
+    safe: Annotated[bool, typer.Option("--safe", help="Without the plugins to blame.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Start a DSH that has stopped or crashed."""
+    environment = {k: v for k, v in os.environ.items() if f"{k}{v}".isprintable()}
+    _act(protocol.Start(url=url, safe=safe, environment=environment), as_json)
+
+
+@app.command()
+def cancel(url: Url = "", as_json: Json = False) -> None:
+    """Cancel a restart that still waits."""
+    output.show(as_json, client.ask(protocol.Cancel(url=url)), ["Cancelled."])
+
+
+@app.command()
+def approve(url: Url = "", as_json: Json = False) -> None:
+    """Approve an agent's request. `status` shows it."""
+    output.show(as_json, client.ask(protocol.Approve(url=url)), ["Approved."])
+
+
+@app.command()
+def deny(url: Url = "", as_json: Json = False) -> None:
+    """Deny an agent's request."""
+    output.show(as_json, client.ask(protocol.Deny(url=url)), ["Denied."])

@@ -1,0 +1,135 @@
+"""Commands for conversations that wait and for a DSH that is broken."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from dsh_rebound.cli import output
+from dsh_rebound.cli.options import Json, Session, Url, app
+from dsh_rebound.errors import ReboundError
+from dsh_rebound.keeper import client, protocol
+from dsh_rebound.keeper.views import HistoryPage, LogPage, Report
+from dsh_rebound.rehearsal.verdict import Verdict
+
+_FOLLOW_SECONDS = 0.3
+
+
+@app.command()
+def resume(
+    session: Session = "",
+    url: Url = "",
+    dismiss: Annotated[bool, typer.Option("--dismiss", help="Forget them instead.")] = False,
+    as_json: Json = False,
+) -> None:
+    """End a pause, and resume the conversations that were held back."""
+    sessions = client.ask(protocol.Resume(url=url, session=session, dismiss=dismiss))["sessions"]
+    word = "dismissed" if dismiss else "resumed"
+    output.show(as_json, {word: sessions}, [f"{word.capitalize()} {len(sessions)}."])
+
+
+@app.command()
+def pause(
+    session: Session = "",
+    url: Url = "",
+    minutes: Annotated[
+        float | None, typer.Option(min=0.01, max=525_600, help="Default: until `resume`.")
+    ] = None,
+    off: Annotated[bool, typer.Option("--off", help="End the pause, resuming nothing.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Stop continuing conversations automatically."""
+    request = protocol.Pause(url=url, session=session, seconds=minutes and minutes * 60, off=off)
+    output.show(as_json, client.ask(request), ["No longer paused." if off else "Paused."])
+
+
+@app.command()
+def check(
+    plugin: Annotated[
+        str | None, typer.Argument(help="An ID, package or path. Default: all.")
+    ] = None,
+    url: Url = "",
+    as_json: Json = False,
+) -> None:
+    """Rehearse: boot a scratch copy of DSH with your plugins."""
+    if plugin and set(plugin) & set("./\\") and Path(plugin).exists():
+        plugin = str(Path(plugin).resolve())  # the keeper has another current folder
+    verdict = msgspec.convert(client.ask(protocol.Check(url=url, plugin=plugin)), Verdict)
+    if verdict.outcome == "fatal":
+        error = ReboundError("rehearsal_failed", "DSH would not come back from a restart.")
+        raise output.Failed(error, verdict, output.verdict_lines(verdict))
+    output.show(as_json, verdict, output.verdict_lines(verdict))
+
+
+@app.command()
+def rollback(
+    url: Url = "",
+    show: Annotated[bool, typer.Option("--show", help="Only show the difference.")] = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Bring your edits back.")] = False,
+    leave_safe_mode: Annotated[
+        bool, typer.Option("--leave-safe-mode", help="Switch on what `start --safe` switched off.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Go back to the last profile config that booted. Your edits are kept for --undo."""
+    request, diff = protocol.Repair(url=url), ""
+    if undo or leave_safe_mode:
+        request.how = "undo-rollback" if undo else "leave-safe-mode"
+    else:
+        preview = msgspec.convert(client.ask(protocol.Explain(url=url)), Report).rollback
+        diff = preview.diff if preview else ""
+        if not as_json:
+            output.say(diff.splitlines())
+    message = "Nothing was changed." if show else client.ask(request)["message"]
+    output.show(as_json, {"diff": diff, "message": message}, [message])
+
+
+def _pages(url: str, cursor: int | None, *, follow: bool) -> Iterator[LogPage]:
+    while True:
+        page = msgspec.convert(client.ask(protocol.Logs(url=url, cursor=cursor)), LogPage)
+        yield page
+        cursor = page.cursor
+        if not page.more:
+            if not follow:
+                return
+            time.sleep(_FOLLOW_SECONDS)
+
+
+@app.command()
+def logs(
+    url: Url = "",
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Print DSH's output, with secrets removed."""
+    if follow and as_json:
+        raise typer.BadParameter("--json prints one object, so it can't follow.")
+    pages = _pages(url, None if follow else 0, follow=follow)
+    if as_json:
+        whole = list(pages)
+        lines = "".join(page.text for page in whole).splitlines()
+        output.show(True, {"source": whole[0].source, "lines": lines}, ())
+        return
+    for index, page in enumerate(pages):
+        if not index and not page.source:
+            output.say(["No log: DSH writes to the terminal that it was started in."])
+        output.say(page.text.splitlines())
+
+
+@app.command()
+def history(url: Url = "", as_json: Json = False) -> None:
+    """List past restarts and recovery decisions."""
+    whole = HistoryPage([], True, [])
+    while whole.more:
+        request = protocol.History(url=url, skip=len(whole.entries))
+        page = msgspec.convert(client.ask(request), HistoryPage)
+        whole = HistoryPage(
+            whole.entries + page.entries, page.more, whole.decisions + page.decisions
+        )
+    timed = [(entry.began, output.history_line(entry)) for entry in whole.entries]
+    timed += [(decision.at, output.decision_line(decision)) for decision in whole.decisions]
+    lines = [line for _, line in sorted(timed)] or ["Nothing has happened yet."]
+    output.show(as_json, {"entries": whole.entries, "decisions": whole.decisions}, lines)

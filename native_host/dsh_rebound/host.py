@@ -1,0 +1,75 @@
+"""What the browser launches: a relay between native messaging and the keeper."""
+
+import os
+import sys
+import threading
+from typing import TYPE_CHECKING, BinaryIO, NoReturn
+
+if TYPE_CHECKING:
+    from dsh_rebound.keeper.client import Client
+
+_sending = threading.Lock()
+
+
+class _Stdout:
+    """Frames go to the browser through `buffer`. Whatever is printed goes to its log."""
+
+    def __init__(self, frames: BinaryIO) -> None:
+        self.buffer = frames
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(sys.stderr, name)
+
+
+def _send(text: bytes) -> None:
+    import nativemessaging
+
+    with _sending:
+        nativemessaging.send_message_raw(text.decode())
+
+
+def _from_keeper(keeper: "Client") -> NoReturn:
+    """Leaving tells the extension to connect again, which starts a new keeper."""
+    try:
+        while True:
+            _send(keeper.receive())
+    finally:
+        os._exit(0)
+
+
+def _relay() -> None:
+    import nativemessaging
+
+    from dsh_rebound.errors import ReboundError
+    from dsh_rebound.keeper import client, protocol
+
+    try:
+        keeper = client.connect()
+    except ReboundError as error:
+        _send(protocol.failure(None, error))
+        return
+    threading.Thread(target=_from_keeper, args=(keeper,), daemon=True).start()
+    while head := sys.stdin.buffer.peek(4)[:4]:  # type: ignore[union-attr]
+        length = int.from_bytes(head, sys.byteorder)
+        if length > protocol.MESSAGE_LIMIT:
+            _send(protocol.failure(None, protocol.too_large("The message")))
+            left = length + 4
+            while left and (skipped := sys.stdin.buffer.read(min(left, 1 << 16))):
+                left -= len(skipped)
+            continue
+        try:
+            keeper.send(nativemessaging.get_message_raw().encode())
+        except UnicodeError:
+            _send(protocol.failure(None, ReboundError("bad_message", "The message is not UTF-8.")))
+
+
+def main() -> NoReturn:
+    # Before any library is imported, so that none can print into the stream of frames.
+    sys.stdout = _Stdout(os.fdopen(os.dup(1), "wb"))
+    os.dup2(2, 1)
+    try:
+        _relay()
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        os._exit(1)
+    os._exit(0)

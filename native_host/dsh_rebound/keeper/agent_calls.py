@@ -1,0 +1,159 @@
+"""Answering the tools and slash commands that the bridge offers inside DSH."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from dsh_rebound.dsh.bridge import Bridge, Call
+from dsh_rebound.errors import ReboundError
+from dsh_rebound.keeper import health, overview
+from dsh_rebound.keeper.instance import Contact, Instance
+from dsh_rebound.keeper.protocol import PROMPT_LIMIT
+from dsh_rebound.keeper.views import Action, Pending
+from dsh_rebound.restart import approvals, pipeline, planner
+from dsh_rebound.restart.journal import Job
+
+T = TypeVar("T")
+_Words = Annotated[str, Meta(pattern=r"\S")]
+_LISTED_FINDINGS = 20
+
+
+class _Arguments(msgspec.Struct, forbid_unknown_fields=True):
+    pass
+
+
+class _Shutdown(_Arguments):
+    reason: _Words = ""
+    force: bool = False
+
+
+class _Restart(_Shutdown):
+    continue_prompt: _Words = ""
+    wait_ms: Annotated[int, Meta(ge=0, le=86_400_000)] | None = None
+
+
+class _Check(_Arguments):
+    plugin: _Words | None = None
+    source: _Words | None = None
+    rounds: Annotated[int, Meta(ge=1, le=4)] | None = None
+    smoke_ms: Annotated[int, Meta(ge=0, le=60_000)] | None = None
+
+
+def _read(arguments: Any, kind: type[T]) -> T:
+    try:
+        value = msgspec.convert({} if arguments is None else arguments, kind)
+    except msgspec.ValidationError as error:
+        cause = str(error).replace("`str` matching regex '\\\\S'", "text that is not empty")
+        raise ReboundError("usage", f"Bad argument: {cause[:300]}.") from error
+    for name in ("reason", "continue_prompt", "plugin"):
+        if len((getattr(value, name, None) or "").encode()) > PROMPT_LIMIT:
+            raise ReboundError("too_large", f"Bad argument: `{name}` is over the limit of 64 KiB.")
+    return value
+
+
+async def serve(instance: Instance, contact: Contact) -> None:
+    """Take calls from the bridge, and keep its section of the system prompt current."""
+    section = instance.context.spawn(_keep_section(instance, contact))
+    try:
+        while await instance.changed.until(lambda: contact.bridge):
+            assert contact.bridge
+            try:
+                for call in await contact.bridge.calls(list(instance.answering)):
+                    instance.answering.add(call.id)
+                    instance.context.spawn(_answer(instance, contact.bridge, call))
+            except ReboundError:
+                await asyncio.sleep(0.2)
+                with suppress(ReboundError):
+                    contact.bridge = await Bridge.find(contact.api)
+                    instance.notify()
+    finally:
+        section.cancel()
+
+
+async def _keep_section(instance: Instance, contact: Contact) -> None:
+    told: tuple[Bridge | None, str] = (None, "")
+    while True:
+        status = instance.rehearser.status if instance.rehearser else None
+        # While a change is being rehearsed, the last diagnostics stand.
+        if contact.bridge and status and (status.verdict or not status.queue):
+            findings = status.verdict.findings[:_LISTED_FINDINGS] if status.verdict else []
+            lines = [f"- {finding.severity}: {finding.describe()}" for finding in findings]
+            text = "\n".join([instance.context.words.broken_plugins, *lines]) if lines else ""
+            if told != (contact.bridge, text):
+                told = (contact.bridge, text)
+                with suppress(ReboundError):
+                    await contact.bridge.set_section(text)
+                continue
+        await instance.changed.wait()
+
+
+async def _answer(instance: Instance, bridge: Bridge, call: Call) -> None:
+    try:
+        text, ok = await _handle(instance, call), True
+    except ReboundError as error:
+        text, ok = f"{error.message} ({error.code})", False
+    except Exception as fault:
+        logging.exception("%s failed", call.name)
+        text, ok = f"dsh-rebound itself failed: {fault!r}.", False
+    try:
+        await bridge.answer(call, text, ok=ok)
+    finally:
+        instance.answering.remove(call.id)
+        instance.changed.fire()
+
+
+async def _handle(instance: Instance, call: Call) -> str:
+    said = instance.context.words
+    match call.name:
+        case "dsh_restart" | "dsh_shutdown":
+            action: Action = "restart" if call.name == "dsh_restart" else "stop"
+            given = _read(call.arguments, _Restart if action == "restart" else _Shutdown)
+            fields = msgspec.structs.asdict(given)
+            request = Pending(id=call.id, action=action, session=call.session, **fields)
+            journal = instance.journal
+            if journal.job and journal.job.id == call.id:  # asked of a keeper that was killed
+                return said.accepted
+            waits = journal.pending and journal.pending.id == call.id
+            return (
+                said.awaits_approval
+                if waits or await approvals.submit(instance, request)
+                else said.accepted
+            )
+        case "dsh_restart_cancel":
+            _read(call.arguments, _Arguments)
+            approvals.withdraw(instance, call.session)
+            return said.cancelled
+        case "dsh_restart_status":
+            _read(call.arguments, _Arguments)
+            view = msgspec.to_builtins(overview.view(instance))
+            shown = ("state", "boot_id", "mechanism", "evidence", "job", "pending", "running")
+            return _json({key: view[key] for key in (*shown, "last", "rehearsal", "safe_mode")})
+        case "dsh_plugin_check":
+            check = _read(call.arguments, _Check)
+            rehearser = health.require_rehearser(instance)
+            return _json(await rehearser.check(**msgspec.structs.asdict(check), by_person=False))
+        case "/restart" | "/shutdown":
+            return await _command(instance, call)
+    raise ReboundError("version_mismatch", "The bridge is newer than the keeper. Upgrade it.")
+
+
+async def _command(instance: Instance, call: Call) -> str:
+    option = str(call.arguments).strip()
+    if option not in ("", "now"):
+        raise ReboundError("usage", f"Usage: {call.name} [now]")
+    action: Action = "restart" if call.name == "/restart" else "stop"
+    await (planner.for_stop if action == "stop" else planner.for_restart)(instance)
+    approvals.require_idle(instance)
+    job = Job(id=call.id, action=action, began=time.time(), old_boot=instance.boot_at)
+    job.now = option == "now"
+    pipeline.begin(instance, job)
+    return instance.context.words.commands[action]
+
+
+def _json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()

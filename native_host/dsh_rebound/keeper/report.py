@@ -1,0 +1,81 @@
+"""Explaining a DSH that does not come up, and the repairs that a person can choose."""
+
+import asyncio
+import platform
+import time
+
+from dsh_rebound import __version__
+from dsh_rebound.keeper import health, logs
+from dsh_rebound.keeper.instance import Instance
+from dsh_rebound.keeper.views import Done, Note, Report
+from dsh_rebound.mechanisms.output import BEGINS
+from dsh_rebound.redact import redact, secrets_of
+from dsh_rebound.rehearsal.diagnosis import diagnose
+from dsh_rebound.rehearsal.verdict import Diagnosis
+
+_REPORTED_LINES = 60
+
+
+async def _last_boot(instance: Instance) -> str:
+    return (await logs.page(instance, None)).text.rpartition(BEGINS)[2]
+
+
+async def _diagnosis(instance: Instance, log: str) -> Diagnosis | None:
+    rehearser, last = health.rehearser_of(instance), instance.history.last
+    broken = instance.state == "failed" or (instance.state != "running" and last and last.error)
+    if not rehearser or not broken:
+        return None
+    return await asyncio.to_thread(lambda: diagnose(log, rehearser.launch, rehearser.last_change))
+
+
+async def explain(instance: Instance) -> Report:
+    log, rehearser = await _last_boot(instance), health.rehearser_of(instance)
+    diagnosis, last = await _diagnosis(instance, log), instance.history.last
+    verdict = rehearser.status.verdict if rehearser else None
+    rollback = await asyncio.to_thread(rehearser.rollback_preview) if rehearser else None
+
+    lines = [f"dsh-rebound {__version__} on {platform.platform()}", f"State: {instance.state}"]
+    if last:
+        result = f"{last.error.code}: {last.error.message}" if last.error else "ok"
+        lines.append(f"Last {last.action} ({time.ctime(last.began)}, {last.mechanism}): {result}")
+        lines.append(f"Phases: {', '.join(step.phase for step in last.steps)}")
+    if diagnosis:
+        lines += [f"Blamed: {', '.join(diagnosis.blamed) or 'nothing'}", diagnosis.summary]
+    lines += [f"{f.severity}: {f.describe()}" for f in verdict.findings] if verdict else []
+    lines += ["", *log.splitlines()[-_REPORTED_LINES:]]
+    secrets = secrets_of(instance.launch.env if instance.launch else {})
+    return Report(diagnosis, verdict, rollback, redact("\n".join(lines), secrets))
+
+
+async def enter_safe_mode(instance: Instance) -> Note:
+    rehearser = health.require_rehearser(instance)
+    diagnosis, verdict = (
+        await _diagnosis(instance, await _last_boot(instance)),
+        rehearser.status.verdict,
+    )
+    fatal = (
+        [f.plugin for f in verdict.findings if f.severity == "fatal" and f.plugin]
+        if verdict
+        else []
+    )
+    off = rehearser.enter_safe_mode(fatal or (diagnosis.blamed if diagnosis else []))
+    return Note(
+        "safe_mode",
+        f"Safe mode has switched off: {', '.join(off) or 'nothing'}. "
+        "`dsh-rebound rollback --leave-safe-mode` switches them on again.",
+    )
+
+
+def repair(instance: Instance, how: str) -> Done:
+    rehearser, kept = health.require_rehearser(instance), []
+    if how == "rollback":
+        rehearser.rollback()
+        then = "restart" if instance.up else "start"
+        message = (
+            f"Rolled back. Run `dsh-rebound {then}`. `rollback --undo` brings your edits back."
+        )
+    elif how == "undo-rollback":
+        kept, message = rehearser.undo_rollback(), "Your edits are back."
+    else:
+        kept, message = rehearser.leave_safe_mode(), "Safe mode has ended."
+    return Done(f"{message} Also kept: {', '.join(kept)}" if kept else message)

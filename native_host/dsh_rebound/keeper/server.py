@@ -1,0 +1,127 @@
+"""The keeper's WebSocket: who may connect, and carrying requests and news."""
+
+import asyncio
+import functools
+import hmac
+import logging
+import os
+import secrets
+import sys
+from contextlib import suppress
+from http import HTTPStatus
+
+import msgspec
+from websockets.asyncio.server import Server, ServerConnection, serve, unix_serve
+from websockets.exceptions import ConnectionClosed
+from websockets.http11 import Request, Response
+
+from dsh_rebound import __version__, paths
+from dsh_rebound.errors import ReboundError
+from dsh_rebound.keeper import callers, handlers, protocol
+from dsh_rebound.keeper.endpoint import Endpoint
+from dsh_rebound.keeper.registry import Registry
+from dsh_rebound.keeper.views import Done
+
+_LONGEST_SOCKET_PATH = 100
+_NEWS_GAP_SECONDS = 0.005
+
+
+class Door:
+    def __init__(self, registry: Registry) -> None:
+        self.registry = registry
+        self.endpoint = Endpoint(release=__version__, pid=os.getpid(), secret=secrets.token_hex(32))
+        self.clients = 0
+        self.retiring = False
+
+    async def open(self) -> Server:
+        options = {"process_request": self._admit, "compression": None, "ping_interval": None}
+        path = paths.state_dir() / "keeper.sock"
+        if sys.platform != "win32" and len(bytes(path)) <= _LONGEST_SOCKET_PATH:
+            self.endpoint.socket = str(path)
+            return await unix_serve(self._serve, self.endpoint.socket, **options)
+        server = await serve(self._serve, "127.0.0.1", 0, **options)  # type: ignore[arg-type]
+        self.endpoint.port = next(iter(server.sockets)).getsockname()[1]
+        return server
+
+    def _admit(self, connection: ServerConnection, request: Request) -> Response | None:
+        """Every browser sends `Origin`, so no web page gets in, even with the secret."""
+        given = ",".join(request.headers.get_all("Authorization")).encode(errors="replace")
+        expected = f"Bearer {self.endpoint.secret}".encode()
+        if "Origin" in request.headers or not hmac.compare_digest(given, expected):
+            return connection.respond(HTTPStatus.FORBIDDEN, "forbidden\n")
+        return None
+
+    async def _serve(self, connection: ServerConnection) -> None:
+        context, tasks = self.registry.context, set[asyncio.Task[None]]()
+
+        @functools.cache
+        def identify() -> asyncio.Task[str | None]:
+            socket = connection.transport.get_extra_info("socket")
+            return context.spawn(asyncio.to_thread(callers.agent_session, socket))
+
+        self.clients += 1
+        try:
+            with suppress(ConnectionClosed):
+                async for text in connection:
+                    # Not cancelled with the connection: what has been asked for is carried out.
+                    context.spawn(self._answer(connection, text, identify, tasks))
+        finally:
+            self.clients -= 1
+            for task in tasks:
+                task.cancel()
+
+    async def _answer(
+        self,
+        connection: ServerConnection,
+        text: str | bytes,
+        caller: handlers.Caller,
+        news: set[asyncio.Task[None]],
+    ) -> None:
+        context, number = self.registry.context, protocol.request_id(text)
+        result: object = Done()
+        try:
+            match request := protocol.decode(text):
+                case protocol.Watch():
+                    context.browser_language = request.language or context.browser_language
+                    if not news:
+                        news.add(context.spawn(self._tell(connection)))
+                    if request.language:  # a browser: it has not asked about any instance yet
+                        await caller()
+                        await self.registry.discover()
+                case protocol.Retire():
+                    self.retiring = True
+                    busy = any(instance.journal.job for instance in self.registry.instances)
+                    result = Done("A restart must finish first." if busy else "")
+                    asyncio.get_running_loop().call_later(0.01, context.changed.fire)
+                case _:
+                    if not isinstance(request, protocol.Status | protocol.Attach):
+                        caller()  # while the caller is certain to be there
+                    result = await handlers.handle(self.registry, request, caller)
+            reply = _encode(protocol.Reply(id=number, result=result))
+        except ReboundError as error:
+            reply = protocol.failure(number, error)
+        except Exception as fault:
+            logging.exception("A request failed")
+            message = f"dsh-rebound itself failed: {fault!r}. See keeper.log."
+            reply = protocol.failure(number, ReboundError("internal", message))
+        with suppress(ConnectionClosed):
+            await connection.send(reply, text=True)
+
+    async def _tell(self, connection: ServerConnection) -> None:
+        told, changed = b"", self.registry.context.changed
+        with suppress(ConnectionClosed):
+            while True:
+                current = _encode(protocol.Reply(overview=self.registry.overview()))
+                if current == told:
+                    await changed.wait()
+                else:
+                    told = current
+                    await connection.send(current, text=True)
+                    await asyncio.sleep(_NEWS_GAP_SECONDS)
+
+
+def _encode(reply: protocol.Reply) -> bytes:
+    text = msgspec.json.encode(reply)
+    if len(text) >= protocol.MESSAGE_LIMIT:
+        return protocol.failure(reply.id, protocol.too_large("The answer"))
+    return text

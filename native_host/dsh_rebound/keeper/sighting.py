@@ -1,0 +1,176 @@
+"""One look at an instance: is it there, is it ready, which boot is it, can we log in?"""
+
+import asyncio
+import hashlib
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from dsh_rebound.dsh import process
+from dsh_rebound.dsh.address import Address
+from dsh_rebound.dsh.api import Api, no_login
+from dsh_rebound.dsh.bridge import Bridge
+from dsh_rebound.dsh.events import unknown_api
+from dsh_rebound.dsh.process import Listener
+from dsh_rebound.dsh.stream import PATIENCE_SECONDS, Streams
+from dsh_rebound.errors import ReboundError
+from dsh_rebound.keeper.instance import Instance
+from dsh_rebound.keeper.views import State
+from dsh_rebound.mechanisms import managers
+from dsh_rebound.mechanisms.owner import Owner, run
+from dsh_rebound.restart.journal import Boot, Started
+
+_OLD_API_AFTER_SECONDS = 0.5
+_UNKNOWN_API_AFTER_SECONDS = 10
+
+
+@dataclass
+class Sighting:
+    state: State
+    problem: ReboundError | None = None
+    boot: Boot | None = None
+    api: Api | None = None
+    streams: Streams | None = None
+    bridge: Bridge | None = None
+
+
+async def listening(address: Address) -> bool:
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            loop = asyncio.get_running_loop()
+            transport, _ = await loop.create_connection(
+                asyncio.Protocol, address.host, address.port
+            )
+    except TimeoutError:
+        return address.loopback  # the backlog of a frozen process is full
+    except OSError:
+        return False
+    transport.close()
+    return True
+
+
+def not_dsh(address: Address, listener: Listener | None) -> ReboundError:
+    who = f"{listener.name} (process {listener.pid.number})" if listener else "What listens there"
+    return ReboundError("not_dsh", f"{who} answers at {address.url}, and it is not DSH.")
+
+
+async def look(instance: Instance, starting_for: float) -> Sighting:
+    known = instance.listener
+    if not (known and known.still_there()):
+        if not await listening(instance.address):
+            instance.listener = None
+            return Sighting("stopped")
+        adopt(instance, await asyncio.to_thread(process.behind, instance.address))
+    listener, api = instance.listener, instance.routes[instance.address.url]
+    try:
+        # A login goes to nothing but DSH.
+        if not (listener and listener.launch) and not await api.is_dsh():
+            return Sighting("stopped", not_dsh(api.address, listener))
+        return await _meet(instance, starting_for)
+    except TimeoutError:
+        return Sighting("unresponsive")
+    except ReboundError as error:
+        if error.code in ("no_login", "unknown_api"):
+            return Sighting("running", error, await _boot(instance, None))
+        silent = "Timeout" in type(error.__cause__).__name__
+        if silent or (listener and listener.launch):
+            return Sighting("unresponsive" if silent else "starting")
+        return Sighting("stopped")
+
+
+def adopt(instance: Instance, listener: Listener | None) -> None:
+    """Take note of the process behind the port."""
+    journal, instance.listener = instance.journal, listener
+    pid = listener.pid if listener and listener.launch else None
+    if not pid or pid != journal.pid:
+        instance.owner = None
+    if listener and (launch := listener.launch):
+        journal.pid = pid
+        instance.launch = launch if listener.ours else None
+        home, names = str(launch.home), sorted(launch.env)
+        journal.started = (
+            Started(launch.command, launch.cwd, home, names) if listener.ours else None
+        )
+
+
+async def owner_of(instance: Instance) -> Owner | ReboundError | None:
+    """Asked once for each process. While DSH is down, it is the last owner known."""
+    if not instance.up and not instance.owner:
+        return instance.journal.owner
+    instance.owner = task = instance.owner or instance.context.spawn(_find_owner(instance))
+    return await asyncio.shield(task)
+
+
+async def _find_owner(instance: Instance) -> Owner | ReboundError | None:
+    listener = instance.listener
+    try:
+        owner = await managers.owner_of(instance.address, listener)
+    except ReboundError as error:
+        return error
+    finally:
+        asyncio.get_running_loop().call_soon(instance.touch)
+    if not listener or listener.still_there():
+        instance.journal.owner = owner
+    return instance.journal.owner
+
+
+async def _meet(instance: Instance, starting_for: float) -> Sighting:
+    api, streams = await _connect(instance)
+    if not streams:
+        if starting_for > _OLD_API_AFTER_SECONDS and await api.predates_login():
+            raise unknown_api("it is too old to have an event stream")
+        if starting_for > _UNKNOWN_API_AFTER_SECONDS and api.cookie:
+            await api.active_plugins()  # a boot that hangs still answers calls
+        return Sighting("starting")
+    try:
+        found = await Bridge.find(api)
+        return Sighting("running", None, await _boot(instance, found), api, streams, found)
+    except BaseException:
+        streams.close()
+        raise
+
+
+async def _connect(instance: Instance) -> tuple[Api, Streams | None]:
+    main = instance.routes[instance.address.url]
+    for api in [api for api in instance.routes.values() if api.cookie] or [main]:
+        with suppress(_Refused):
+            if (streams := await _ready(api)) or api is main:
+                return api, streams
+    if await log_in(instance, main):
+        return main, await Streams.when_ready(main)
+    with suppress(_Refused):
+        return main, await _ready(main)
+    raise no_login(main.address)
+
+
+class _Refused(Exception):
+    pass
+
+
+async def _ready(api: Api) -> Streams | None:
+    try:
+        return await Streams.when_ready(api)
+    except ReboundError as error:
+        raise _Refused if error.code == "no_login" else error from None
+
+
+async def log_in(instance: Instance, api: Api) -> bool:
+    """Exchange a token of this boot: one that we were given, or the one that the bridge left."""
+    record = instance.bridge_record()
+    for token in dict.fromkeys([record.token if record else "", instance.token]):
+        if token and await api.log_in(token):
+            return True
+    return False
+
+
+async def _boot(instance: Instance, found: Bridge | None) -> Boot:
+    listener, facts = instance.listener, ""
+    if listener and listener.launch:
+        facts = f"{listener.pid} {listener.socket}"
+    elif not found:
+        owner = instance.journal.owner or await _find_owner(instance)
+        if isinstance(owner, Owner) and owner.generation:
+            facts = await run(owner.generation, owner.env, check=False)
+    derived = hashlib.sha256(facts.encode()).hexdigest()[:16] if facts else None
+    own = found.hello.boot_id if found else None
+    return Boot(own or derived, time.time(), own, derived)

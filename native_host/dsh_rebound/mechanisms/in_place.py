@@ -1,0 +1,62 @@
+"""Restarting from inside, through the bridge: the same PID, terminal and environment."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from dsh_rebound.dsh.bridge import Bridge
+from dsh_rebound.errors import ReboundError
+from dsh_rebound.mechanisms.base import BootFailed, Mechanism, gone
+from dsh_rebound.processes import Pid, environment
+
+NAMES = ("in-place", "wrapper")
+
+
+class InPlace(Mechanism):
+    def __init__(
+        self,
+        name: str,
+        evidence: str,
+        bridge: Bridge | None,
+        pid: Pid | None,
+        grace: float,
+        stopping: Callable[[], bool],
+    ) -> None:
+        """`stopping` says whether the old boot still holds the process."""
+        self.name, self.evidence = name, evidence
+        self._bridge, self._pid, self._grace, self._stopping = bridge, pid, grace, stopping
+        self._lasting = _lasting(pid) if pid and name == "wrapper" else pid
+
+    def _reachable(self) -> Bridge:
+        if not self._bridge:
+            raise ReboundError("not_running", "The bridge no longer answers.")
+        return self._bridge
+
+    async def restart(self) -> None:
+        await self._reachable().restart()
+
+    async def stop(self) -> None:
+        await self._reachable().shut_down()
+        if self._pid:
+            await gone(self._pid, self._grace)
+
+    async def start(self) -> None:
+        raise ReboundError("no_mechanism", "This DSH runs elsewhere. Start it there.")
+
+    async def failure(self) -> NoReturn:
+        while not self._pid or not self._lasting:
+            await asyncio.sleep(3600)  # far away, only the time-out can tell
+        with suppress(TimeoutError):
+            await asyncio.wait_for(gone(self._lasting), self._grace)
+        if self._stopping():
+            await gone(self._pid, 0)
+        await gone(self._lasting)
+        raise BootFailed("DSH exited before it was ready")
+
+
+def _lasting(pid: Pid) -> Pid:
+    """The wrapper if there is one already; otherwise this process is about to become it."""
+    process = pid.process()
+    parent = process and "DSH_REBOUND_WRAPPED" in environment(process) and process.parent()
+    return Pid.of(parent) if parent else pid

@@ -1,0 +1,49 @@
+"""The output of a relaunched DSH: logged without secrets, while its token goes to the keeper."""
+
+import logging
+import re
+import threading
+from contextlib import suppress
+from logging.handlers import RotatingFileHandler
+from subprocess import Popen
+from typing import IO
+
+from dsh_rebound.dsh.command import Launch
+from dsh_rebound.errors import ReboundError
+from dsh_rebound.keeper import client, protocol
+from dsh_rebound.redact import redact, secrets_of
+
+BEGINS = "--- dsh-rebound started DSH"
+_ANNOUNCEMENT = re.compile(r"dsh web: \S+[?&]token=([\w-]+)")
+_LOG_BYTES = 8 << 20
+_LINE_BYTES = 1 << 20
+
+
+def _hand_in(url: str) -> None:
+    with suppress(ReboundError):
+        client.ask(protocol.Attach(url=url))
+
+
+def keep_output(dsh: Popen[bytes], launch: Launch, url: str, log: str) -> int:
+    """Returns DSH's exit code as a shell would give it."""
+    handler = RotatingFileHandler(log, maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8")
+    secrets = secrets_of(launch.env)
+
+    def write(text: str) -> None:
+        handler.handle(logging.makeLogRecord({"msg": text}))
+
+    def copy(output: IO[bytes]) -> None:
+        while line := output.readline(_LINE_BYTES).decode(errors="replace"):
+            if announced := _ANNOUNCEMENT.search(line):
+                login = f"{url}?token={announced[1]}"
+                threading.Thread(target=_hand_in, args=(login,), daemon=True).start()
+            write(redact(line.rstrip(), secrets))
+
+    write(f"{BEGINS} as process {dsh.pid}")
+    copier = threading.Thread(target=copy, args=(dsh.stdout,), daemon=True)
+    copier.start()
+    code = dsh.wait()
+    copier.join(0.5)  # a child of DSH may hold the pipe for ever
+    code = 128 - code if code < 0 else code
+    write(f"--- DSH exited with code {code}")
+    return code

@@ -1,0 +1,110 @@
+"""Whether and when a turn that died without a restart is continued."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from dsh_rebound.dsh.events import TurnEnd
+from dsh_rebound.keeper.views import Reason
+from dsh_rebound.settings import Limits, RecoverySettings, Settings
+
+POLICIES = {
+    "safe": Limits(300, 2, 5, 30, 600, 4),
+    "balanced": Limits(),
+    "long-task": Limits(1800, 8, 5, 60, 900, 16),
+}
+_TRANSIENT_CODES = (
+    "TRANSPORT",
+    "TIMEOUT",
+    "RATE_LIMIT",
+    "SERVER",
+    "STREAM_CLOSED",
+    "EMPTY_RESPONSE",
+)
+_PERMANENT_CODES = (
+    "AUTH",
+    "INVALID_CREDENTIAL",
+    "MISSING_CREDENTIAL",
+    "QUOTA",
+    "ACCOUNT_QUOTA",
+    "CONTEXT_WINDOW_EXCEEDED",
+    "NO_ADAPTER",
+    "UNKNOWN_MODEL",
+)
+
+
+def limits(settings: Settings) -> Limits:
+    return POLICIES.get(settings.recovery.policy, settings.manual)
+
+
+def is_transient(end: TurnEnd, settings: RecoverySettings) -> bool:
+    """No pattern can make a refusal transient: trying it again would only cost money."""
+    text = f"{end.code} {end.status or ''} {end.message}".casefold()
+    if end.code in _PERMANENT_CODES or any(
+        p.casefold() in text for p in settings.permanent_patterns
+    ):
+        return False
+    if end.status and end.status >= 400:
+        return end.status in (408, 429) or end.status >= 500
+    return end.code in _TRANSIENT_CODES or any(
+        pattern.casefold() in text for pattern in settings.transient_patterns
+    )
+
+
+class Tally(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A session's continuations in a row. A completed turn or a person's message ends the row."""
+
+    count: int = 0
+    last_at: float = 0
+
+    def after_one_more(self, now: float) -> "Tally":
+        return Tally(self.count + 1, now)
+
+
+@dataclass(frozen=True)
+class Ruling:
+    reason: Reason
+    due: float | None = None
+    """When to continue. None for never."""
+
+
+def should_continue(
+    end: TurnEnd, tally: Tally, settings: Settings, now: float, *, paused: bool
+) -> Ruling | None:
+    """None for an ending that calls for no decision."""
+    if end.ending == "stopped":
+        return Ruling("user_stop")
+    if end.ending == "blocked":
+        return Ruling("policy_block")
+    if end.ending not in ("error", "limit"):
+        return None
+    if end.ending == "error" and not is_transient(end, settings.recovery):
+        return Ruling("permanent")
+    policy = limits(settings)
+    if refusal := held_back(tally, policy, paused=paused):
+        return Ruling(refusal)
+    if now - end.at > policy.window_seconds:
+        return Ruling("window")
+    due = end.at + policy.wait_seconds
+    if tally.count:
+        cooldown = policy.cooldown_seconds * 2 ** min(tally.count - 1, 32)
+        due = max(due, tally.last_at + min(cooldown, policy.cooldown_cap_seconds))
+    return Ruling("transient" if end.ending == "error" else "output_limit", due)
+
+
+def held_back(tally: Tally, policy: Limits, *, paused: bool) -> Reason | None:
+    if paused:
+        return "paused"
+    return "cap" if tally.count >= policy.continuations else None
+
+
+def after_boot(
+    cut_at: float, boots: list[float], settings: Settings, now: float, *, paused: bool
+) -> Reason | None:
+    """Why a session that a stop cut is offered rather than resumed. None to resume it."""
+    recent = sum(now - at < settings.restart.storm_seconds for at in boots)
+    if recent > settings.restart.storm_restarts:
+        return "storm"
+    if now - cut_at > limits(settings).window_seconds:
+        return "window"
+    return "paused" if paused else None

@@ -1,0 +1,107 @@
+"""Turning what is known of an instance into the mechanism that will restart it."""
+
+import os
+
+from dsh_rebound.dsh.command import Launch
+from dsh_rebound.errors import ReboundError
+from dsh_rebound.keeper import sighting
+from dsh_rebound.keeper.instance import Instance
+from dsh_rebound.keeper.views import Note
+from dsh_rebound.mechanisms import in_place
+from dsh_rebound.mechanisms.base import Mechanism
+from dsh_rebound.mechanisms.choice import Choice, Situation, choose
+from dsh_rebound.mechanisms.managed import Managed
+from dsh_rebound.mechanisms.owner import Owner
+from dsh_rebound.mechanisms.relaunch import Relaunch
+
+_OF_THE_MOMENT = ("_", "SHLVL", "OLDPWD", "PWD")
+
+
+def last_launch(instance: Instance, offered: dict[str, str]) -> tuple[Launch | None, list[str]]:
+    """How to start DSH, and the variables that it had and that can't be restored."""
+    started = instance.journal.started
+    if instance.launch or not started:
+        return instance.launch, []
+    at_hand = os.environ | offered
+    env = {name: at_hand[name] for name in started.variables if name in at_hand}
+    env["DSH_HOME"] = started.home
+    missing = [name for name in started.variables if name not in (*env, *_OF_THE_MOMENT)]
+    return Launch(started.command, started.cwd, env), missing
+
+
+def choice(instance: Instance, *, inside: bool = True, pinned: bool = True) -> Choice:
+    """With `inside` false, as if there were no bridge. The owner must have been asked already."""
+    asked = instance.owner
+    owner = asked.result() if asked and asked.done() else instance.journal.owner
+    bridge = instance.bridge if inside and instance.state == "running" else None
+    listener = instance.listener if instance.up else None
+    launch = listener.launch if listener and listener.ours else None
+    replayable = bool(launch and launch.env) if instance.up else bool(instance.journal.started)
+    situation = Situation(listener, owner, bridge.hello if bridge else None, replayable)
+    settings = instance.context.settings().restart
+    return choose(situation, settings if pinned else type(settings)())
+
+
+async def for_restart(instance: Instance) -> Mechanism:
+    await _ask_owner(instance)
+    return build(instance, choice(instance))
+
+
+async def for_stop(instance: Instance) -> Mechanism:
+    """Through the owner if there is one, or it would start DSH again."""
+    await _ask_owner(instance)
+    try:
+        return build(instance, choice(instance, inside=False, pinned=False))
+    except ReboundError as error:
+        if error.code != "no_mechanism" or not instance.bridge:
+            raise
+    return build(instance, choice(instance, pinned=False))
+
+
+def for_start(instance: Instance, offered: dict[str, str]) -> Mechanism:
+    owner, command = instance.journal.owner, instance.context.settings().restart.command
+    if command and not owner:
+        return build(instance, Choice("command", ""))
+    if not owner and not instance.journal.started:
+        raise ReboundError("no_mechanism", "This DSH does not run here. Start it where it runs.")
+    return build(instance, Choice(owner.name if owner else "relaunch", ""), offered)
+
+
+async def _ask_owner(instance: Instance) -> None:
+    asked = instance.owner
+    if asked and asked.done() and isinstance(asked.result(), ReboundError):
+        instance.owner = None  # it may answer by now
+    await sighting.owner_of(instance)
+
+
+def build(instance: Instance, chosen: Choice, offered: dict[str, str] | None = None) -> Mechanism:
+    journal, listener = instance.journal, instance.listener
+    settings = instance.context.settings().restart
+    grace = settings.stop_grace_seconds
+    pid = listener.pid if listener and listener.launch else None
+    if chosen.name in in_place.NAMES:
+        old = journal.boot.bridge if journal.boot else None
+
+        def stopping() -> bool:
+            record = instance.bridge_record()
+            return bool(record and record.boot_id == old and record.exit_code is None)
+
+        ours = journal.pid if journal.started else None
+        return in_place.InPlace(
+            chosen.name, chosen.evidence, instance.bridge, ours, grace, stopping
+        )
+    if chosen.name == "command":
+        command = [list(settings.command)]
+        own = Owner(name="command", evidence=chosen.evidence, restart=command, start=command)
+        return Managed(own, settings.boot_timeout_seconds)
+    owner = journal.owner if chosen.name != "relaunch" else None
+    if owner and not owner.respawn:
+        return Managed(owner, grace, pid if instance.state == "unresponsive" else None)
+    launch, missing = last_launch(instance, offered or {})
+    if not launch:
+        raise ReboundError("no_mechanism", "The command that started this DSH is not known.")
+    mechanism = Relaunch(launch, instance.address, pid, grace, instance.log, owner)
+    if missing:
+        message = f"These variables could not be restored: {', '.join(missing)}."
+        mechanism.notes += (Note("variables", message),)
+    return mechanism

@@ -1,0 +1,59 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.world import World
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        for program in mark.args:
+            if not any(shutil.which(name) for name in program.split("|")):
+                pytest.skip(f"needs {program}")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and os.environ.get("DSH_REBOUND_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"No test may be skipped: {report.longrepr}"
+    if report.failed and (world := getattr(item, "funcargs", {}).get("world")):
+        report.sections.append(("DSH and the keeper", world.post_mortem()))
+    return report
+
+
+@pytest.fixture
+def world():
+    """A scratch user. DSH is not started yet."""
+    with World() as made:
+        yield made
+
+
+@pytest.fixture
+def bridged(world):
+    """DSH runs with the bridge, and the keeper watches it."""
+    world.begin(bridge=True)
+    return world
+
+
+@pytest.fixture
+def plain(world):
+    """DSH runs without the bridge, and the keeper has a login."""
+    world.begin(bridge=False)
+    return world
+
+
+@pytest.fixture(params=["bridged", "plain"])
+def either(request, world):
+    return request.getfixturevalue(request.param)
