@@ -59,7 +59,8 @@ HEALTHY = [
     Case(
         "tidy-timer",
         "export function apply(ctx) {\n"
-        "  ctx.effect(() => { const t = setInterval(() => {}, 20); return () => clearInterval(t) })\n"
+        "  const timer = setInterval(() => {}, 20)\n"
+        "  ctx.effect(() => () => clearInterval(timer))\n"
         "  setInterval(() => {}, 20).unref()\n}\n",
     ),
     Case(
@@ -161,7 +162,7 @@ FATAL = [
     ),
 ]
 
-# The file under DSH's home, its text, and the kind, line and plugin to be reported. DSH dies of each.
+# The file under DSH's home, its text, and the kind, line and plugin to report. DSH dies of each.
 FATAL_CONFIGS = {
     "bad-yaml": ("profiles/web/cordis.patch.yml", "- id: a\n  b: c: d\n", "bad_yaml", 2, None),
     "not-a-list": ("cordis.patch.yml", "# nothing here\n", "bad_yaml", None, None),

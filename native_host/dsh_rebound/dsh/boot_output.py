@@ -103,6 +103,11 @@ def _inactive(lines: list[str], index: int, margin: int, count: int) -> list[Pro
     return found
 
 
+def _number(pattern: re.Pattern[str], text: str) -> int | None:
+    match = pattern.search(text)
+    return int(match[1]) if match else None
+
+
 def problems(output: str) -> list[Problem]:
     """In the order printed."""
     lines = [line[:_LONGEST_LINE] for line in output.splitlines()]
@@ -111,16 +116,14 @@ def problems(output: str) -> list[Problem]:
         if "${" in line:
             continue  # Node quotes the source line that threw.
         if match := _SKIPPED.search(line):
-            found.append(Problem("skipped", match[2], match[1]))
+            found.append(Problem("skipped", match[2], match[1], line=_number(_YAML_PLACE, line)))
         elif match := _CONFIG.search(line):
-            place = _YAML_PLACE.search(line)
             file = match["a"] or match["b"] or match["c"]
             text = line[match.start() :].removeprefix("dsh: ")
-            found.append(Problem("config", text, file=file, line=int(place[1]) if place else None))
+            found.append(Problem("config", text, file=file, line=_number(_YAML_PLACE, line)))
         elif _MANIFEST.search(line) and index > 1 and "JSON.parse" in lines[index - 1]:
-            place = _JSON_PLACE.search(lines[index - 2])
             text = f"The profile's package.json is not valid JSON: {lines[index - 2].strip()}"
-            found.append(Problem("config", text, line=int(place[1]) if place else None))
+            found.append(Problem("config", text, line=_number(_JSON_PLACE, text)))
         elif match := _CRASH.search(line):
             found.append(Problem("crash", _block(lines, index, match.start(), _CONTINUED)))
         elif match := _REFUSED.search(line):

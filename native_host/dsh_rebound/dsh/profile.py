@@ -170,7 +170,8 @@ def find_package(layout: Layout, name: str, near: Path | None, look: Look) -> Pa
     for base in (near, layout.folder, layout.folder.parent, layout.home):
         if base is not None:
             manifest = base / "node_modules" / name / "package.json"
-            look(manifest)
+            installed = os.path.isdir(base / "node_modules")  # noqa: PTH112 - as below
+            look(manifest if installed else base / "node_modules")
             if os.path.isfile(manifest):  # noqa: PTH113 - never raises, whatever the name
                 return manifest.parent.resolve()
     return None

@@ -209,10 +209,11 @@ def with_ids(path: Path, text: str, id_for: Callable[[str], str]) -> str:
                 continue
             fields = {key.value: value for key, value in entry.value if isinstance(key, ScalarNode)}
             visit(fields.get("config" if "group" in fields else "insert"))
-            if "insert" not in fields and "id" not in fields and "name" in fields:
+            name = fields.get("name")
+            if "insert" not in fields and "id" not in fields and isinstance(name, ScalarNode):
                 mark = entry.value[0][0].start_mark
                 gap = ", " if entry.flow_style else _newline(text) + " " * mark.column
-                spots.append((mark.index, f"id: {json.dumps(id_for(fields['name'].value))}{gap}"))
+                spots.append((mark.index, f"id: {json.dumps(id_for(name.value))}{gap}"))
 
     visit(_parse(path, text)[0])
     for at, addition in sorted(set(spots), reverse=True):

@@ -51,7 +51,8 @@ def diagnose(log: str, launch: Launch, last_change: Change | None) -> Diagnosis:
         summary = f"DSH {'stopped' if up else 'did not finish starting'}, and did not say why."
 
     if not blamed and last_change and not (latest and latest[0].kind == "config"):
-        blamed = [name for name in last_change.plugins if name in profile.rows][:50]
+        off = {name for name in profile.plugins if profile.switched_off(name)}
+        blamed = [name for name in last_change.plugins if name in profile.rows.keys() - off][:50]
         summary += f" The last change was to {_names(blamed) or last_change.file}."
     secrets = known_secrets(launch)
     shown = [redact(line, secrets)[:_LONGEST_LINE] for line in lines[:_MOST_LINES]]

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import msgspec
@@ -61,7 +61,7 @@ class Inputs(msgspec.Struct):
             return None
         now = self.fingerprint
         paths = {path for path, _ in now.files.items() ^ earlier.files.items()}
-        times = [(self.changed_at.get(path, now.at), path) for path in paths]
+        times = [(self.changed_at.get(path, 0.0), path) for path in paths]
         at, file = max(times or [self.touched])
         plugins = [
             name for name, print_ in now.plugins.items() if earlier.plugins.get(name) != print_
@@ -115,9 +115,9 @@ class Scanner:
     def folders(self) -> set[str]:
         """Where a change to any input would show. None of them needs watching in depth."""
         seen = self._disk.seen
-        folders = {path for path in seen if Path(path).is_dir()}
+        folders = set(filter(os.path.isdir, seen))
         for parent in {Path(path).parent for path in seen}:
-            folders.add(str(next(each for each in (parent, *parent.parents) if each.is_dir())))
+            folders.update(map(str, islice(filter(os.path.isdir, (parent, *parent.parents)), 1)))
         links = (Path(path) for path in seen if seen[path] and Path(path).is_symlink())
         return folders | {str(link.resolve().parent) for link in links}
 

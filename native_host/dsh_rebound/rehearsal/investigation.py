@@ -58,6 +58,9 @@ class Investigation:
             culprits = {death.plugin for death in deaths if death.plugin in plan.plugins} - plan.off
             if not culprits:
                 break
+            for fault in reading.faults:  # They take no part in the next boot.
+                if fault.plugin in culprits:
+                    self._record(fault, plan, reading)
             plan = replace(plan, off=plan.off | set(map(str, culprits)))
         else:
             text = f"{_MOST_PASSES} trial boots in a row were cut short. The rest went unchecked."
@@ -132,8 +135,10 @@ class Investigation:
         if note or excuses.doubtful(finding, online):
             note = note or "It had tried the network, which a rehearsal does not have."
             finding = replace(finding, severity="warning", message=f"{note}\n{finding.message}")
-        if self._unchanged(name) and (finding.severity == "warning" or self._recurs(finding, plan)):
-            finding = replace(finding, severity="warning", preexisting=name is not None or not note)
+        # A service can go missing through any other change.
+        same = self._unchanged(None if finding.kind == "missing_service" else name)
+        if same and (finding.severity == "warning" or self._recurs(finding, plan)):
+            finding = replace(finding, severity="warning", preexisting=True)
         self._findings.append(finding)
 
     def _unchanged(self, plugin: str | None) -> bool:

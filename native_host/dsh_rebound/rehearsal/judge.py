@@ -1,7 +1,6 @@
 """What one trial boot showed."""
 
 import re
-from pathlib import Path
 
 import msgspec
 
@@ -72,6 +71,13 @@ def _fault(plan: Plan, event: Event, at: int) -> Finding | None:
     # DSH survives a broken client bundle, but its page stops at "Failed to load plugins".
     severity: Severity = "fatal" if kind == "client_syntax" else "warning"
     return _finding(plan, event.plugin, severity, kind, stage, at, text)
+
+
+def _skipped(plan: Plan, problem: boot_output.Problem) -> Finding:
+    paths = map(str, plan.inputs.profile.bundles.get(problem.entry or "", ()))
+    file = next((path for path in paths if path in problem.text), None)
+    kind: Kind = "bad_yaml" if problem.line else "bad_config"
+    return Finding(problem.entry, "warning", kind, "config", 1, problem.text, file, problem.line)
 
 
 def _refusals(plan: Plan, refused: list[boot_output.Problem], reading: Reading) -> list[Finding]:
@@ -163,14 +169,6 @@ def read(plan: Plan, run: Run) -> Reading:
             reading.online.add(event.plugin)
         elif event.type == "fault" and (finding := _fault(plan, event, reading.round)):
             reading.faults.append(finding)
-    for problem in problems:
-        if problem.kind == "skipped":
-            files = plan.inputs.profile.bundles.get(problem.entry or "") or [Path()]
-            file = next(
-                (str(path) for path in files if path.name and str(path) in problem.text), None
-            )
-            reading.faults.append(
-                Finding(problem.entry, "warning", "bad_config", "config", 1, problem.text, file)
-            )
+    reading.faults += [_skipped(plan, each) for each in problems if each.kind == "skipped"]
     reading.deaths = _deaths(plan, run, fatal, crash, reading)
     return reading

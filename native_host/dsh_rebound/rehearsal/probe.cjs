@@ -5,6 +5,7 @@ const { AsyncLocalStorage, createHook } = require('node:async_hooks')
 const fs = require('node:fs')
 const { createRequire } = require('node:module')
 const net = require('node:net')
+const { performance } = require('node:perf_hooks')
 const { setTimeout: sleep } = require('node:timers/promises')
 const { fileURLToPath, pathToFileURL } = require('node:url')
 const { inspect } = require('node:util')
@@ -22,6 +23,7 @@ const vm = require('node:vm')
 
 const [PENDING, LOADING, FAILED, UNLOADING] = [0, 1, 3, 5]
 const BEAT_MS = 100
+const IDLE_SHARE = 0.2
 const DISPOSE_BEATS = 50 // DSH itself waits 5 s
 const HANDLE = /^(Timeout|WORKER|(TCP|TCPSERVER|UDP|PIPESERVER|PROCESS|FSEVENT)WRAP|STATWATCHER)$/
 const OUTBOUND = /^(GETADDRINFOREQ|TCPCONNECT|QUERY|UDPSEND)WRAP$/
@@ -53,14 +55,18 @@ function callers() {
   return stack
 }
 
-/** The plugin with the topmost frame, or else the one that set this work going. @param {string} stack */
+/**
+ * The plugin with the topmost frame, or else the one that set this work going.
+ * @param {string} stack
+ */
 function ownerOf(stack) {
   let owner = running.getStore()
   let best = Infinity
   for (const [id, paths] of spellings) {
     for (const path of paths) {
       const at = stack.indexOf(path)
-      if (at >= 0 && (at < best || (at === best && id === running.getStore()))) [owner, best] = [id, at]
+      const nearer = at < best || (at === best && id === running.getStore())
+      if (at >= 0 && nearer) [owner, best] = [id, at]
     }
   }
   return owner
@@ -122,7 +128,7 @@ function observe(ctx) {
     net.Socket.prototype.connect = function () {
       wentOnline()
       const error = Object.assign(new Error('connect ENETUNREACH'), { code: 'ENETUNREACH' })
-      this.connecting = true
+      Object.assign(this, { connecting: true }) // Writes then wait, and don't fail first.
       setImmediate(() => this.destroy(error))
       return this
     }
@@ -150,7 +156,10 @@ function observe(ctx) {
     },
   })
   /** @param {unknown} error */
-  const crashed = (error) => emit('crash', { plugin: ownerOf(describe(error)), text: describe(error) })
+  function crashed(error) {
+    const text = describe(error)
+    emit('crash', { plugin: ownerOf(text), text })
+  }
   process.on('uncaughtExceptionMonitor', crashed).on('unhandledRejection', crashed)
   process.on('exit', () => {
     emit('exit', { plugin: ownerOf(callers()), text: callers() })
@@ -168,10 +177,15 @@ const userEntries = () =>
 
 /** Says who is still starting and what it could be waiting for. */
 function beat() {
-  let before = process.cpuUsage()
+  let [cpu, loop] = [process.cpuUsage(), performance.eventLoopUtilization()]
   setInterval(() => {
-    const { user, system } = process.cpuUsage(before)
-    const reading = process.getActiveResourcesInfo().some((name) => name.startsWith('FSReq'))
+    // A starved process uses little processor time, but its event loop is still not idle.
+    const { user, system } = process.cpuUsage(cpu)
+    const busy =
+      (user + system) / 1000 > BEAT_MS * IDLE_SHARE ||
+      performance.eventLoopUtilization(loop).utilization > IDLE_SHARE ||
+      process.getActiveResourcesInfo().some((name) => name.startsWith('FSReq')) ||
+      [...loader.entries()].some((entry) => entry._initTask && !pluginOf(entry))
     const open = openHandles()
     const starting = userEntries()
       .filter(([, entry]) => entry._initTask || entry.fiber?.state === LOADING)
@@ -183,8 +197,9 @@ function beat() {
           .map(({ type, resource }) => (resource._repeat ? 'Interval' : type))
           .slice(0, 50),
       }))
-    emit('beat', { quiet: !reading && user + system < BEAT_MS * 200, starting })
-    before = process.cpuUsage()
+    emit('beat', { quiet: !busy, starting })
+    cpu = process.cpuUsage()
+    loop = performance.eventLoopUtilization()
   }, BEAT_MS).unref()
 }
 
@@ -205,7 +220,7 @@ async function faultOf(entry) {
   }
   if (fiber.state !== PENDING) return undefined
   const items = Object.keys(fiber.inject).filter((name) => fiber.ctx.get(name) === undefined)
-  return { stage: 'apply', kind: 'missing_service', text: `It waits for: ${items.join(', ')}`, items }
+  return { stage: 'apply', kind: 'missing_service', text: `It waits for: ${items.join(', ')}` }
 }
 
 /** @param {Iterable<Dsh>} entries */

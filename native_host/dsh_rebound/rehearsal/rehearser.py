@@ -344,7 +344,7 @@ class Rehearser:
             self._scanner.learn(loaded)
             after, planned = await self._scan(), job.plan.inputs.fingerprint
             # The times also expose an edit that was taken back while the trial ran.
-            steady = all(after.changed_at.get(path, 0) < began for path in planned.files)
+            steady = all(after.changed_at.get(p) == before.changed_at.get(p) for p in planned.files)
             if steady and before.matches(planned) and job.terms == self._terms():
                 self._state.cached = _Cached(replace(planned, at=began), job.terms, verdict)
                 await self._save()
@@ -366,7 +366,7 @@ class Rehearser:
                     async for stirred in ticks:
                         if not self._settings().watch or launch is not self.launch:
                             break
-                        if not stirred:
+                        if not stirred and self._scanner.latest is seen:
                             continue
                         inputs = await self._scan()
                         if not inputs.matches(seen.fingerprint):

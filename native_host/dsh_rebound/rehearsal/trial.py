@@ -192,12 +192,17 @@ class _Follower:
             with suppress(msgspec.DecodeError, UnicodeError):
                 self._take(msgspec.json.decode(line, type=Event))
 
+    def _wait(self, starting: list[Starting]) -> object:
+        """When this changes, something has moved on, and the count of quiet beats starts again."""
+        allowed = beats_allowed(starting, self._online, self._plan.patience)
+        return allowed, [(each.plugin, each.stage) for each in starting]
+
     def _take(self, event: Event) -> None:
         self._heard, self._cpu_at_silence = time.monotonic(), None
         self._entered = event.plugin if event.type == "enter" else None
         if event.type == "beat":
-            names = [[each.plugin for each in s] for s in (event.starting, self._starting)]
-            self._quiet = self._quiet + event.quiet if names[0] == names[1] else 0
+            same = self._wait(event.starting) == self._wait(self._starting)
+            self._quiet = self._quiet + event.quiet if same else 0
             self._starting = event.starting
         elif event.type not in ("enter", "leave") and len(self.run.events) < _MOST_EVENTS:
             text = self._scratch.outside(boot_output.plain_paths(event.text))
