@@ -145,7 +145,7 @@ function leaveIfBack() {
   )
 }
 
-link.addEventListener('change', () => {
+link.on('change', () => {
   const { view } = controls
   leaveIfBack()
   const subject = JSON.stringify([view?.last?.id, view?.state, view?.rehearsal?.verdict?.at])
@@ -156,4 +156,4 @@ link.addEventListener('change', () => {
   }
   draw()
 })
-link.addEventListener('change', () => followLog(link, url), { once: true })
+link.ready.then(() => followLog(link, url))

@@ -48,7 +48,7 @@ export function keepComingBack(link, base) {
     away = false
   }
 
-  link.addEventListener('change', () => {
+  link.on('change', () => {
     const view = link.state.overview?.instances[0]
     alwaysReload = link.state.overview?.always_reload ?? alwaysReload
     if (view?.state === 'running') heard('keeper', view.boot_id)
@@ -71,7 +71,7 @@ export function keepComingBack(link, base) {
     else away = true
   }
   const timer = setInterval(() => poll().catch(() => (away = true)), POLL_MS)
-  link.addEventListener('orphaned', () => clearInterval(timer))
+  link.on('orphaned', () => clearInterval(timer))
 }
 
 function reconnect() {

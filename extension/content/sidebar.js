@@ -79,8 +79,8 @@ export function addSidebar(link, base, css) {
     controls.dismiss()
     restart.focus()
   })
-  link.addEventListener('change', draw)
-  link.addEventListener('shortcut', () => {
+  link.on('change', draw)
+  link.on('shortcut', () => {
     // The second press means "now".
     if (controls.asking) controls.send({ op: 'restart', now: true })
     else if (controls.view?.job) controls.send({ op: 'hurry' })
@@ -88,7 +88,7 @@ export function addSidebar(link, base, css) {
   })
   const observer = new MutationObserver(place)
   observer.observe(document.body, { childList: true, subtree: true })
-  link.addEventListener('orphaned', () => {
+  link.on('orphaned', () => {
     observer.disconnect()
     row.remove()
     panel.remove()

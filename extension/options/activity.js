@@ -93,5 +93,5 @@ export function showActivity(link, parent) {
     })
     update(parent, sections)
   }
-  link.addEventListener('change', draw)
+  link.on('change', draw)
 }

@@ -144,7 +144,7 @@ export function showSettings(link, form) {
       drawFooter(troubleOf(error))
     }
   })
-  link.addEventListener('change', () => link.state.overview && language !== link.language && load())
+  link.on('change', () => link.state.overview && language !== link.language && load())
   addEventListener('focus', load) // the file may have been edited meanwhile
   addEventListener('beforeunload', (event) => Object.keys(staged).length && event.preventDefault())
 }

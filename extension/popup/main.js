@@ -19,4 +19,4 @@ async function offerSite() {
   grant.hidden = false
   onPress(grant, async () => (grant.hidden = await chrome.permissions.request({ origins })))
 }
-link.addEventListener('change', offerSite, { once: true })
+link.ready.then(offerSite)

@@ -99,6 +99,7 @@ export function generalCards(link) {
 function question(controls, view) {
   const { t } = controls.link
   const op = controls.asking
+  if (view.job) controls.asking = null // answered elsewhere
   if (!op || view.job) return null
   const titles = view.running.map(({ title }) => title)
   return card(

@@ -34,11 +34,12 @@ const present = (children) => /** @type {(Node | string)[]} */ (children.filter(
 
 /**
  * A script in the page can call `click()`, but can't make the event trusted.
+ * The second half of a double click is meant for what stood here before.
  * @param {HTMLElement} element
  * @param {() => unknown} action
  */
 export function onPress(element, action) {
-  element.addEventListener('click', (event) => event.isTrusted && action())
+  element.addEventListener('click', (event) => event.isTrusted && event.detail < 2 && action())
   return element
 }
 

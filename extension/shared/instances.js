@@ -114,5 +114,5 @@ export function showInstances(link, parent) {
       h('p', { class: 'quiet' }, link.t(overview ? 'noInstance' : 'connecting'))
     update(parent, [trouble && troubleCard(link, trouble), ...generalCards(link), empty, ...sections])
   }
-  link.addEventListener('change', draw)
+  link.on('change', draw)
 }

@@ -10,7 +10,14 @@ import { Exchange, Failure } from './failure.js'
 
 const RECONNECT_MS = 200
 
-export class Link extends EventTarget {
+/** @typedef {'change' | 'shortcut' | 'orphaned'} News */
+
+// Firefox's content scripts can't extend EventTarget.
+export class Link {
+  /** @type {Record<News, (() => unknown)[]>} */
+  #listeners = { change: [], shortcut: [], orphaned: [] }
+  /** Settles with the first state and the messages. */
+  ready = new Promise((resolve) => this.on('change', () => resolve(undefined)))
   /** @type {State} */
   state = { overview: null, trouble: null }
   language = 'en'
@@ -23,25 +30,37 @@ export class Link extends EventTarget {
 
   /** @param {string} [base] The URL of the DSH whose page this is. */
   constructor(base = '') {
-    super()
     this.#base = base
     this.#connect()
   }
 
+  /**
+   * @param {News} news
+   * @param {() => unknown} listener
+   */
+  on(news, listener) {
+    this.#listeners[news].push(listener)
+  }
+
+  /** @param {News} news */
+  #tell(news) {
+    for (const listener of this.#listeners[news]) listener()
+  }
+
   #connect() {
     if (!chrome.runtime?.id) {
-      this.dispatchEvent(new Event('orphaned')) // the extension was updated or removed
+      this.#tell('orphaned') // the extension was updated or removed
       return
     }
     const port = (this.#port = chrome.runtime.connect({ name: this.#base }))
     port.onMessage.addListener((message) => {
       if ('id' in message) this.#exchange.settle(message)
-      else if (message.shortcut) this.dispatchEvent(new Event('shortcut'))
+      else if (message.shortcut) this.#tell('shortcut')
       else {
         this.#messages = message.messages ?? this.#messages
         this.language = message.language
         this.state = message.state
-        this.dispatchEvent(new Event('change'))
+        this.#tell('change')
       }
     })
     port.onDisconnect.addListener(() => {

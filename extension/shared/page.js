@@ -6,7 +6,7 @@ import { Link } from './link.js'
 export function pageLink() {
   const link = new Link()
   let language = ''
-  link.addEventListener('change', () => {
+  link.on('change', () => {
     if (language === link.language) return
     document.documentElement.lang = language = link.language
     for (const element of document.querySelectorAll('[data-text]')) {

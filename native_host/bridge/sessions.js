@@ -30,17 +30,16 @@ export function saveEagerly(ctx) {
 
 /**
  * @param {any} ctx
- * @param {{session: string, notice: Notice | null, messages: Queued[], wake: boolean}} body
+ * @param {{session: string, notice: Notice | null, front?: Queued[], back?: Queued[], wake: boolean}} body
  */
-export async function deliver(ctx, { session, notice, messages, wake }) {
+export async function deliver(ctx, { session, notice, front = [], back = [], wake }) {
   const { agent, error } = await ctx.get('sessionController').resolveAgent(session)
   if (error) throw error
   const { inbox } = agent
-  const all = [...(notice ? [{ lane: 'next-turn', raw: messageOf(notice) }] : []), ...messages]
+  const first = [...(notice ? [{ lane: 'next-turn', raw: messageOf(notice) }] : []), ...front]
   const waiting = new Set([...inbox.nextStep, ...inbox.nextTurn].map((message) => message.id))
-  for (const { lane, raw } of all.reverse()) {
-    if (!waiting.has(raw.id)) inbox.prepend(lane, raw)
-  }
+  for (const { lane, raw } of first.reverse()) if (!waiting.has(raw.id)) inbox.prepend(lane, raw)
+  for (const { lane, raw } of back) if (!waiting.has(raw.id)) inbox.append(lane, raw)
   if (wake && agent.status === 'idle') {
     // Only a new message wakes an agent, so the last one in the queue arrives once more.
     const last = inbox.nextTurn.at(-1) ?? inbox.nextStep.at(-1)
@@ -73,7 +72,7 @@ export async function interrupt(ctx, { session, turn, notice }) {
   try {
     await agent.whenIdle()
     if (boundary().data.reason?.reason?.kind !== 'hook' || stopped) return false
-    if (notice) await deliver(ctx, { session, notice, messages: [], wake: true })
+    if (notice) await deliver(ctx, { session, notice, wake: true })
     return true
   } finally {
     delete agent.cancel

@@ -151,4 +151,7 @@ class SettingsFile:
                 table: Any = document.setdefault(section, tomlkit.table()) if section else document
                 table[name] = value
         _settings(document)
-        files.replace(self.path, document.as_string().encode())
+        text = document.as_string()
+        if "\r\n" in text:  # new lines follow the file's own
+            text = text.replace("\r\n", "\n").replace("\n", "\r\n")
+        files.replace(self.path, text.encode())

@@ -103,7 +103,7 @@ def test_sessions_stopped_before_or_during_the_drain_stay_stopped_and_keep_their
     stop_turn(either, before)
     restart = either.meanwhile("restart")
     either.status_when(lambda status: status["job"] and status["job"]["waiting"])
-    stop_turn(either, during)
+    either.call("session/cancel", request={"sessionId": during})
 
     assert restart()["resumed"] == []
     assert either.ok("restart")["resumed"] == []
@@ -169,6 +169,7 @@ def test_a_question_holds_no_drain_is_never_answered_and_is_asked_again(either):
 
 def test_only_goals_that_were_armed_go_on(either):
     either.on("the objective", ["Working.", Wait()])
+    either.on(CARRY_ON, ["Done."])
     armed, paused = either.new_session(), either.new_session()
     for session in (armed, paused):
         made = either.call("goals/create", agentId=session, request={"objective": "the objective"})
@@ -177,7 +178,7 @@ def test_only_goals_that_were_armed_go_on(either):
 
     assert either.ok("restart", "--now")["resumed"] == [armed]
 
-    until(lambda: len(either.log(armed, events.TurnStart)) == 3, what="the next round")
+    until(lambda: len(either.log(armed, events.TurnStart)) >= 3, what="the next round")
     assert either.call("goals/get", agentId=armed)["activation"] == "armed"
     assert either.call("goals/get", agentId=paused)["activation"] != "armed"
 

@@ -3,13 +3,19 @@
 import json
 import subprocess
 import threading
+import time
 from contextlib import suppress
 
 import psutil
 import tomlkit
 
+from dsh_rebound import files
 from dsh_rebound.dsh import events
 from dsh_rebound.dsh.process import launch_of
+from dsh_rebound.errors import ReboundError
+from dsh_rebound.keeper import protocol
+from dsh_rebound.keeper.client import Client, Gone
+from dsh_rebound.keeper.endpoint import Endpoint
 from dsh_rebound.sandbox import user
 from dsh_rebound.sandbox.model import Wait
 from dsh_rebound.sandbox.world import Sandbox, until
@@ -75,12 +81,23 @@ class World(Sandbox):
         url = url or (self.url if self.bridge else self.login_url)
         return self.status_when(lambda s: s["login"] and s["bridge"] == self.bridge, url)
 
+    def ask(self, request):
+        """Ask the running keeper directly, which is much quicker than the CLI."""
+        found = files.load(self.state / "keeper.json", Endpoint, 1)
+        if not found:
+            raise Gone
+        with Client(found) as keeper:
+            return keeper.ask(request)
+
     def status_when(self, test, url=None, seconds=60):
-        last = {}
+        last, url = {}, url or self.url
 
         def probe():
-            last.update(self.cli("status", "--url", url or self.url))
-            return last if last["ok"] and test(last) else None
+            try:
+                last.update(self.ask(protocol.Status(url=url))["instances"][0], ok=True)
+            except (Gone, ReboundError):
+                last.update(self.cli("status", "--url", url))
+            return last if last["ok"] and test(last) else time.sleep(0.05)
 
         try:
             return until(probe, seconds)
@@ -149,7 +166,7 @@ class World(Sandbox):
         def done():
             log = self.log(session, events.TurnStart | events.TurnEnd)
             over = log and getattr(log[-1], "ending", "") == "completed"
-            return over and log[-1].turn >= turns and not self.queue(session)
+            return (over and log[-1].turn >= turns and not self.queue(session)) or time.sleep(0.1)
 
         until(done, 60, f"{session} to finish")
         return self.heard(session)
@@ -189,10 +206,10 @@ class World(Sandbox):
 
     def stored(self):
         """All that we have written to the scratch user's disk."""
-        files = [
+        ours = [
             file for file in self.user.rglob("*") if file.is_file() and "dsh-rebound" in file.parts
         ]
-        return "\n".join(file.read_text(errors="replace") for file in files)
+        return "\n".join(file.read_text(errors="replace") for file in ours)
 
     def post_mortem(self):
         logs = [self.output, self.state / "keeper.log", *self.state.glob("instances/*/*.*")]

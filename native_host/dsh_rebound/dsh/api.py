@@ -19,7 +19,7 @@ from dsh_rebound.dsh.events import Event, Inbox, Message, unknown_api
 from dsh_rebound.errors import ReboundError
 
 _PAGE_MESSAGES = 40
-_ESCAPE = re.compile(rb"(\\\\)|\\ud[89a-f][0-9a-f]{2}")  # JSON.stringify escapes only lone halves
+_ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..")
 
 
 @functools.cache
@@ -166,7 +166,7 @@ class Api:
         """Send fixed text of ours. DSH takes it for the user's own words."""
         await self._prompt(session, key, "steer", [{"type": "text", "text": text}])
 
-    async def resend(self, session: str, message: Message, lost_file: str) -> None:
+    async def resend(self, session: str, message: Message, lost_file: str, *, first: bool) -> None:
         """Send a user's message again. The API takes no file, so `lost_file` stands in."""
         content = []
         with known_shape("a queued message"):
@@ -178,7 +178,7 @@ class Api:
                 else:
                     name = part.get("attachment", {}).get("name", "")
                     content.append({"type": "text", "text": lost_file.format(name=name)})
-        mode = "steer" if message.lane == "next-step" else "queue"
+        mode = "steer" if first else "queue"
         zone = {k: v for k, v in message.raw["source"].items() if k == "clientTimeZone"}
         await self._prompt(session, message.key, mode, content, **zone)
 

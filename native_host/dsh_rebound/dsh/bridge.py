@@ -1,6 +1,7 @@
 """The keeper's end of the bridge, our plugin inside DSH."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -98,10 +99,18 @@ class Bridge:
         await self._ask("shutdown", boot_id=self.hello.boot_id)
 
     async def deliver(
-        self, session: str, notice: Notice | None, messages: list[Message], *, wake: bool
+        self,
+        session: str,
+        notice: Notice | None,
+        front: Sequence[Message] = (),
+        back: Sequence[Message] = (),
+        *,
+        wake: bool,
     ) -> None:
-        """Put a notice and then messages at the head of a queue, and save them."""
-        await self._ask("deliver", session=session, notice=notice, messages=messages, wake=wake)
+        """Put a notice and `front` before a session's queue and `back` after it, and save it."""
+        await self._ask(
+            "deliver", session=session, notice=notice, front=front, back=back, wake=wake
+        )
 
     async def interrupt(self, session: str, turn: int, notice: Notice | None) -> bool:
         """End a turn and go on with the notice. False if it ended otherwise or the user stopped."""

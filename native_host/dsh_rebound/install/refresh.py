@@ -15,7 +15,7 @@ def bring_up_to_date() -> None:
 
     copies.copy_extension()
     for home in map(Path, done.homes):
-        if bridge.folder(home).exists():
+        if (bridge.folder(home) / "bridge").exists():
             copies.copy_bridge(home)
     done.release = __version__
     files.save(receipt.path(), done)

@@ -15,6 +15,7 @@ from dsh_rebound.errors import ReboundError
 from dsh_rebound.install import browsers, copies, host_check, receipt
 from dsh_rebound.keeper import client, protocol
 from dsh_rebound.keeper.views import Overview
+from dsh_rebound.rehearsal.safe_mode import SafeMode
 
 _LOAD_SECONDS = 10
 
@@ -83,12 +84,11 @@ def _await_bridges(homes: list[Path]) -> list[str]:
 def uninstall() -> list[str]:
     """Returns what was removed. Settings and history stay."""
     done = receipt.read()
-    homes = [
-        home
-        for home in dict.fromkeys([*map(Path, done.homes), *_homes()])
-        if copies.has_bridge(home)
-    ]
-    for home in homes:
+    for folder in paths.state_dir().glob("instances/*/rehearsal"):
+        SafeMode(folder).leave()
+    known = dict.fromkeys([*map(Path, done.homes), *_homes()])
+    homes = [home for home in known if copies.has_bridge(home)]
+    for home in known:
         copies.remove_bridge(home)
     for registration in done.registrations:
         browsers.unregister(registration)

@@ -13,6 +13,7 @@ from dsh_rebound.keeper import sighting
 from dsh_rebound.keeper.instance import Instance, Probation
 from dsh_rebound.keeper.views import Outcome, Problem
 from dsh_rebound.mechanisms.base import BootFailed
+from dsh_rebound.rehearsal.events import Patience
 from dsh_rebound.rehearsal.rehearser import Rehearser
 from dsh_rebound.restart.planner import last_launch
 
@@ -61,6 +62,9 @@ def rehearser_of(instance: Instance) -> Rehearser | None:
             launch, folder, lambda: settings().rehearsal, instance.notify
         )
         instance.tasks.append(context.spawn(instance.rehearser.watch()))
+    if instance.rehearser:
+        boot_seconds = instance.context.settings().restart.boot_timeout_seconds
+        instance.rehearser.patience = Patience(boot_seconds=boot_seconds)
     return instance.rehearser if launch else None
 
 

@@ -158,8 +158,8 @@ class Instance:
         for session in self.sessions.values():
             self.journal.seen[session.id] = Seen.of(session, now)
             if owed := self.journal.owed.get(session.id):
-                owed.removed |= session.removed
-                owed.removed -= {message.key for message in session.queue}
+                owed.seen.removed |= session.removed
+                owed.seen.removed -= {message.key for message in session.queue}
 
     def save(self, *, durable: bool = False) -> None:
         if self._save_soon:

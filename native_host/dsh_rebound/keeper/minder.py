@@ -69,12 +69,14 @@ class Minder:
     def _supersede(self, session: Session) -> None:
         """A new turn makes a continuation needless, but not a message that we hold."""
         owed = self._journal.owed.get(session.id)
-        if owed and (owed.due or owed.held) and not owed.messages:
-            if owed.due:
-                resume.decide(self._instance, session.id, owed.cause, "superseded", False)
-            if not self._instance.delivering.locked():
-                del self._journal.owed[session.id]
-            owed.due = None
+        if not owed or not (owed.due or owed.held):
+            return
+        if owed.due:
+            resume.decide(self._instance, session.id, owed.cause, "superseded", False)
+        if not owed.messages:
+            del self._journal.owed[session.id]
+        elif owed.due:
+            resume.hold(self._instance, session.id, owed, "needs_bridge")
 
     def _on_end(self, session: Session, end: TurnEnd) -> None:
         instance, journal, now = self._instance, self._journal, time.time()
@@ -103,7 +105,8 @@ class Minder:
         owed = self._journal.owed[session.id] = Owed(seen, cause)
         if earlier and earlier.messages:  # they are found again from where the log stood then
             seen.seq, seen.queue = earlier.seen.seq, earlier.seen.queue
-            owed.messages, owed.removed = earlier.messages, earlier.removed
+            seen.removed |= earlier.seen.removed
+            owed.messages = earlier.messages
         return owed
 
     async def run(self) -> None:

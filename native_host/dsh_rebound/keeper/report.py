@@ -5,11 +5,12 @@ import platform
 import time
 
 from dsh_rebound import __version__
+from dsh_rebound.dsh.profile_secrets import known_secrets
 from dsh_rebound.keeper import health, logs
 from dsh_rebound.keeper.instance import Instance
 from dsh_rebound.keeper.views import Done, Note, Report
 from dsh_rebound.mechanisms.output import BEGINS
-from dsh_rebound.redact import redact, secrets_of
+from dsh_rebound.redact import redact
 from dsh_rebound.rehearsal.diagnosis import diagnose
 from dsh_rebound.rehearsal.verdict import Diagnosis
 
@@ -20,12 +21,17 @@ async def _last_boot(instance: Instance) -> str:
     return (await logs.page(instance, None)).text.rpartition(BEGINS)[2]
 
 
-async def _diagnosis(instance: Instance, log: str) -> Diagnosis | None:
-    rehearser, last = health.rehearser_of(instance), instance.history.last
-    broken = instance.state == "failed" or (instance.state != "running" and last and last.error)
-    if not rehearser or not broken:
+async def _diagnose(instance: Instance, log: str) -> Diagnosis | None:
+    if not (rehearser := health.rehearser_of(instance)):
         return None
     return await asyncio.to_thread(lambda: diagnose(log, rehearser.launch, rehearser.last_change))
+
+
+async def _diagnosis(instance: Instance, log: str) -> Diagnosis | None:
+    """Only while DSH is down by a fault: a healthy boot may print anything."""
+    last = instance.history.last
+    broken = instance.state != "running" and last and last.error
+    return await _diagnose(instance, log) if broken else None
 
 
 async def explain(instance: Instance) -> Report:
@@ -43,8 +49,14 @@ async def explain(instance: Instance) -> Report:
         lines += [f"Blamed: {', '.join(diagnosis.blamed) or 'nothing'}", diagnosis.summary]
     lines += [f"{f.severity}: {f.describe()}" for f in verdict.findings] if verdict else []
     lines += ["", *log.splitlines()[-_REPORTED_LINES:]]
-    secrets = secrets_of(instance.launch.env if instance.launch else {})
+    secrets = known_secrets(rehearser.launch) if rehearser else []
     return Report(diagnosis, verdict, rollback, redact("\n".join(lines), secrets))
+
+
+async def blame(instance: Instance) -> str:
+    """A sentence on why the boot failed, or nothing."""
+    diagnosis = await _diagnose(instance, await _last_boot(instance))
+    return diagnosis.summary if diagnosis else ""
 
 
 async def enter_safe_mode(instance: Instance) -> Note:

@@ -9,9 +9,10 @@ from subprocess import Popen
 from typing import IO
 
 from dsh_rebound.dsh.command import Launch
+from dsh_rebound.dsh.profile_secrets import known_secrets
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper import client, protocol
-from dsh_rebound.redact import redact, secrets_of
+from dsh_rebound.redact import redact
 
 BEGINS = "--- dsh-rebound started DSH"
 _ANNOUNCEMENT = re.compile(r"dsh web: \S+[?&]token=([\w-]+)")
@@ -27,7 +28,7 @@ def _hand_in(url: str) -> None:
 def keep_output(dsh: Popen[bytes], launch: Launch, url: str, log: str) -> int:
     """Returns DSH's exit code as a shell would give it."""
     handler = RotatingFileHandler(log, maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8")
-    secrets = secrets_of(launch.env)
+    secrets = known_secrets(launch)
 
     def write(text: str) -> None:
         handler.handle(logging.makeLogRecord({"msg": text}))

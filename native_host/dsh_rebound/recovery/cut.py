@@ -37,6 +37,8 @@ class Seen(msgspec.Struct, omit_defaults=True):
     asking: bool = False
     goal_armed: bool = False
     queue: list[Message] = []
+    removed: set[str] = set()
+    """Keys of the messages that the user has taken out of the queue."""
     answer: str = ""
     title: str = ""
 
@@ -51,6 +53,7 @@ class Seen(msgspec.Struct, omit_defaults=True):
             asking=bool(session.questions),
             goal_armed=session.goal_armed,
             queue=session.queue,
+            removed=set(session.removed),
             answer=session.answer,
             title=session.title,
         )
@@ -64,6 +67,9 @@ class Cut:
     was_running: bool
     delivered: frozenset[str]
     """Keys of the messages that have run or are waiting to."""
+    ahead: frozenset[str]
+    behind: frozenset[str]
+    """Keys that stood before, and after, messages that survived in the queue."""
 
 
 class ReadFurther(Exception):
@@ -87,7 +93,8 @@ def unwatched(events: Sequence[Event], since: float) -> Seen | None:
 
 def assess(events: Sequence[Event], inbox: Inbox, seen: Seen, *, whole: bool) -> Cut:
     """`events` end a session's log and leave `inbox`; `whole` says that they also begin it."""
-    if not whole and events[0].seq > seen.seq + 1:
+    in_a_turn = any(isinstance(event, TurnStart | Heard | Said) for event in events)
+    if not whole and (events[0].seq > seen.seq + 1 or not in_a_turn):
         raise ReadFurther
     known, lost = _replay(events, inbox, seen, whole=whole)
     missing = [*lost, *(message for message in seen.queue if message.key not in known)]
@@ -101,8 +108,17 @@ def assess(events: Sequence[Event], inbox: Inbox, seen: Seen, *, whole: bool) ->
         halted = ended and ended.turn >= seen.turn and ended.ending != "completed"
         turn, was_running = None, seen.running and not halted
     delivered = frozenset(known - {message.key for message in lost})
+    waiting = {message.key for message in inbox["next-turn"]}
+    order = [message.key for message in seen.queue]
+    split = next((index for index, key in enumerate(order) if key in waiting), None)
+    ahead, behind = ([], []) if split is None else (order[:split], order[split:])
     # DSH queues a goal's next round itself once the goal is armed again.
-    return Cut(turn, [m for m in missing if m.source != "goal"], was_running, delivered)
+    wanted = [
+        message
+        for message in missing
+        if message.source != "goal" and message.key not in seen.removed
+    ]
+    return Cut(turn, wanted, was_running, delivered, frozenset(ahead), frozenset(behind))
 
 
 def _was_cut(end: TurnEnd, seen: Seen) -> bool:

@@ -82,8 +82,6 @@ class Owed(msgspec.Struct, omit_defaults=True):
     held: Reason | None = None
     detail: str = ""
     messages: int = 0
-    removed: set[str] = set()
-    """Messages that the user has taken out of the queue since."""
 
 
 class Journal(msgspec.Struct, kw_only=True):
@@ -106,24 +104,22 @@ class Journal(msgspec.Struct, kw_only=True):
         """At a new boot. What an earlier stop left unsettled keeps its earlier starting point."""
         planned = self.job is not None
         for session, seen in self.seen.items():
-            owed = self.owed.get(session)
-            if owed and owed.cause == "restart":
-                known = {message.key for message in owed.seen.queue}
-                owed.seen.queue += [m for m in seen.queue if m.key not in known]
-                if seen.running or seen.turn > owed.seen.turn:
-                    seq, queue = min(seen.seq, owed.seen.seq), owed.seen.queue
-                    owed.seen = msgspec.structs.replace(seen, seq=seq, queue=queue)
-                    owed.held, owed.planned = None, planned
-            elif owed and not seen.running:
-                owed.seen = seen
+            if owed := self.owed.get(session):
+                earlier, known = owed.seen, {message.key for message in owed.seen.queue}
+                queue = [*earlier.queue, *(m for m in seen.queue if m.key not in known)]
+                if seen.running or seen.turn > earlier.turn:
+                    owed.seen, owed.cause, owed.planned = seen, "restart", planned
+                    owed.held = owed.due = None
+                owed.seen.seq, owed.seen.queue = min(seen.seq, earlier.seq), queue
+                owed.seen.removed = (earlier.removed | seen.removed) - {m.key for m in seen.queue}
+                owed.messages = len(queue)
             elif seen.running or seen.queue or seen.goal_armed:
                 self.owed[session] = Owed(seen, planned=planned)
         request = self.job.request if self.job else None
         if request and request.continue_prompt and (caller := self.seen.get(request.session)):
-            owed = self.owed.get(request.session)
-            if not owed or owed.cause != "restart":
-                owed = self.owed[request.session] = Owed(caller, planned=True)
-            owed.prompt, owed.prompt_id, owed.held = request.continue_prompt, request.id, None
+            owed = self.owed.setdefault(request.session, Owed(caller, planned=True))
+            owed.prompt, owed.prompt_id = request.continue_prompt, request.id
+            owed.cause, owed.held, owed.due = "restart", None, None
         self.seen = {}
 
     def paused(self, session: str, now: float) -> bool:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dsh_rebound.dsh.bridge import Notice
 from dsh_rebound.dsh.events import OUR_PREFIX
 from dsh_rebound.errors import ReboundError
-from dsh_rebound.keeper import health
+from dsh_rebound.keeper import health, report
 from dsh_rebound.keeper.instance import Instance
 from dsh_rebound.keeper.views import Note, Outcome, Phase, Problem
 from dsh_rebound.mechanisms.base import BootFailed
@@ -49,6 +49,9 @@ async def _run(instance: Instance, job: Job, offered: dict[str, str]) -> Outcome
     except Exception as fault:
         logging.exception("The %s failed", job.action)
         error = ReboundError("internal", f"dsh-rebound itself failed: {fault!r}. See keeper.log.")
+    if error and error.code in ("boot_failed", "boot_timeout"):
+        with suppress(ReboundError, OSError):
+            error.message += f"\n{await report.blame(instance)}".rstrip()
     outcome = _outcome(instance, job, error)
     instance.history.add(outcome)
     instance.journal.job, instance.job_task, instance.waiting = None, None, []
@@ -170,4 +173,4 @@ async def _tell_caller(instance: Instance, job: Job, error: ReboundError) -> Non
         text = f"{said.restart_failed}\n{error.message}"
         notice = Notice(OUR_PREFIX + request.id, said.restart_failed, text)
         if instance.bridge:
-            await instance.bridge.deliver(session.id, notice, [], wake=True)
+            await instance.bridge.deliver(session.id, notice, wake=True)

@@ -30,7 +30,7 @@ _CONTINUED: dict[str, Reason] = {
 async def settle_all(instance: Instance, contact: Contact) -> None:
     """After each boot. The scan finds what was cut while we were not looking."""
     journal = instance.journal
-    owed = [session for session, what in journal.owed.items() if what.cause == "restart"]
+    owed = list(journal.owed)
     watched = journal.job and journal.job.could_resume
     try:
         await settle(instance, contact, owed)
@@ -101,25 +101,35 @@ async def _settle(
     instance: Instance, contact: Contact, session: str, owed: Owed, *, asked: bool
 ) -> bool:
     tail, found = await _assess(contact.api, session, owed)
-    lost = [message for message in found.lost if message.key not in owed.removed]
-    notice = _notice_owed(instance, contact, owed, tail, found)
+    lost, notice = found.lost, _notice_owed(instance, contact, owed, tail, found)
     wake = bool(notice or (lost and (found.was_running or asked)))
     reason = None
     if not asked and (wake or owed.seen.goal_armed):
         reason = owed.held or _limit(instance, session, owed)
-    if reason:
+    later = owed.due is not None  # the minder will ask again; the queue need not wait for that
+    if reason or later:
         notice, wake = None, False
 
-    left = await _deliver(instance, contact, session, notice, lost, wake=wake, asked=asked)
-    if owed.seen.goal_armed and not reason:
+    left: list[Message] = []
+    if contact.bridge and (notice or lost):
+        front = [message for message in lost if message.key not in found.behind]
+        back = [message for message in lost if message.key in found.behind]
+        await contact.bridge.deliver(session, notice, front, back, wake=wake)
+    elif wake:
+        left = await _send_over_api(instance, contact.api, session, notice, found, asked=asked)
+    else:
+        left = [message for message in lost if message.source == "user"]
+    if owed.seen.goal_armed and not (reason or later):
         await contact.api.rearm_goal(session)
         wake = True
     if wake:
         decide(instance, session, owed.cause, "asked" if asked else _CONTINUED[owed.cause], True)
         contact.mirror.follow(session)
         await contact.mirror.complete()  # from here on the mirror covers what was delivered
+    owed.messages = len(left)
+    if later:
+        return False
     if reason or left:
-        owed.messages = len(left)
         hold(instance, session, owed, reason or "needs_bridge")
     elif instance.journal.owed.get(session) is owed:
         del instance.journal.owed[session]
@@ -163,28 +173,17 @@ def _notice_owed(
     return Notice(key, said.summaries[owed.cause], "\n\n".join(paragraphs))
 
 
-async def _deliver(
-    instance: Instance,
-    contact: Contact,
-    session: str,
-    notice: Notice | None,
-    lost: list[Message],
-    *,
-    wake: bool,
-    asked: bool,
+async def _send_over_api(
+    instance: Instance, api: Api, session: str, notice: Notice | None, found: Cut, *, asked: bool
 ) -> list[Message]:
-    """Returns the user's messages that could not be put back."""
-    if contact.bridge:
-        if notice or lost:
-            await contact.bridge.deliver(session, notice, lost, wake=wake)
-        return []
-    # The API wakes the session, takes no files, and calls everything the user's words.
-    theirs = [message for message in lost if message.source == "user"]
-    sendable = list(takewhile(lambda m: wake and (asked or not m.has_file), theirs))
+    """The API wakes the session and takes no files. Returns what must wait for a person."""
+    theirs = [message for message in found.lost if message.source == "user"]
+    sendable = list(takewhile(lambda message: asked or not message.has_file, theirs))
     if notice:
-        await contact.api.say(session, notice.id, notice.text)
+        await api.say(session, notice.id, notice.text)
     for message in sendable:
-        await contact.api.resend(session, message, instance.context.words.lost_file)
+        first = message.lane == "next-step" or message.key in found.ahead
+        await api.resend(session, message, instance.context.words.lost_file, first=first)
     return theirs[len(sendable) :]
 
 

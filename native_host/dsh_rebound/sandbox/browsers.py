@@ -55,10 +55,7 @@ class Chromium:
     extension_id: str
 
     def open(self, url: str) -> Page:
-        """Open DSH, and get past the notice of a first visit."""
         page = self.context.new_page()
-        notice = page.get_by_role("dialog").get_by_role("button", name="Continue", exact=True)
-        page.add_locator_handler(notice, lambda: notice.click())
         page.goto(url)
         return page
 

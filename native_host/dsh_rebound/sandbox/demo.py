@@ -86,6 +86,7 @@ def run(say: Say, *, browser: bool) -> dict[str, Any]:
         user.must(
             box, "install", "--dsh-home", str(box.home), "--browser-dir", str(box.root / "chromium")
         )
+        box.skip_welcome()
         box.start()
         session = box.new_session(_QUESTION)
         box.prompt(session, _QUEUED)

@@ -1,5 +1,6 @@
 """A scratch user with a real DSH, and the means to drive it as its page would."""
 
+import json
 import os
 import re
 import shutil
@@ -99,6 +100,13 @@ class Sandbox:
     @property
     def command(self) -> list[str]:
         return [str(dsh_executable()), "web", "--no-open", "--port", str(self.port)]
+
+    def skip_welcome(self) -> None:
+        """Mark the notice of a first visit as read. Call it before DSH starts."""
+        config = {"welcomeNoticeVersion": "2026-09-28.1"}
+        row = json.dumps({"id": "ui-settings-general", "config": config})
+        with (self.home / "cordis.patch.yml").open("a") as patch:
+            patch.write(f"- {row}\n")
 
     def spawn(self, command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
         """Run a program with DSH's environment, folder and output file."""

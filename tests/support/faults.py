@@ -1,0 +1,130 @@
+"""Kill everything at every phase, and count what is lost: `python -m tests.support.faults 200`."""
+
+import itertools
+import random
+import sys
+import time
+from collections import Counter
+from contextlib import ExitStack, suppress
+
+import msgspec
+import psutil
+from playwright.sync_api import Error as BrowserError
+
+from dsh_rebound import files
+from dsh_rebound.keeper import protocol
+from dsh_rebound.keeper.client import Client
+from dsh_rebound.keeper.endpoint import Endpoint
+from dsh_rebound.sandbox import browsers
+from dsh_rebound.sandbox.model import Wait
+from tests.support.browser import open_session, restart_button
+from tests.support.world import CARRY_ON, World
+
+VICTIMS = ("browser", "host", "keeper", "DSH")
+PHASES = ("rehearse", "drain", "record", "stop", "start", "verify", "resume")
+
+
+class Trial:
+    def __init__(self, world, seed):
+        self.world, self.random = world, random.Random(seed)
+        self.stack, self.page = ExitStack(), None
+        world.configure(restart={"storm_restarts": 1000, "drain_seconds": 0.3})
+        world.on(CARRY_ON, lambda _: ["Carrying", Wait(seconds=0.2), " on."])
+
+    def open_browser(self):
+        if not self.page:
+            browser = self.stack.enter_context(browsers.chromium(self.world))
+            # The token changes at each boot, so the browser borrows our cookie.
+            url, jar = self.world.url, self.world.http.cookies
+            browser.context.add_cookies(
+                [{"name": k, "value": v, "url": url} for k, v in jar.items()]
+            )
+            self.page = open_session(browser, url)
+
+    def close_browser(self):
+        self.page = None
+        with suppress(BrowserError):
+            self.stack.close()
+
+    def victims(self, victim):
+        world = self.world
+        if victim == "browser":
+            return [p for p in world.processes() if "chrom" in p.name()]
+        if victim == "keeper":
+            return [world.keeper()]
+        return world.dshs() if victim == "DSH" else world.running("dsh-rebound-host")
+
+    def play(self, victim, phase):
+        world = self.world
+        self.open_browser()
+        queues = [[f"message {n}" for n in range(self.random.randint(1, 3))] for _ in range(2)]
+        sessions = [world.mid_answer(*queue) for queue in queues]
+        before = world.status_when(lambda status: len(status["running"]) == 2 and not status["job"])
+        doomed = self.victims(victim)
+        with Client(files.load(world.state / "keeper.json", Endpoint, 1)) as watcher:
+            watcher.send(msgspec.json.encode(protocol.Watch()))
+            restart_button(self.page).click()
+            self.page.get_by_role("button", name="When they finish").click(no_wait_after=True)
+            self.await_phase(watcher, phase, before)
+        time.sleep(self.random.choice([0, 0, 0.01, 0.05]))
+        # From `start` on, DSH may be another process.
+        for process in self.victims(victim) if victim == "DSH" and phase in PHASES[4:] else doomed:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        if victim == "browser":
+            self.close_browser()
+
+        def over(status):
+            return not status["job"] and (status["boot_id"] != before["boot_id"] or victim == "DSH")
+
+        world.status_when(over)
+        if victim == "DSH":  # a DSH that was killed outside a restart waits for a person
+            time.sleep(0.2)
+            world.status_when(lambda status: not status["job"])
+            world.ok("start")
+        for session, queue in zip(sessions, queues, strict=True):
+            heard = world.finished(session, 2)
+            cuts = world.endings(session).count("interrupted")
+            assert [text for text in heard if text != "<notice>"] == ["SLOW", *queue], heard
+            assert heard[1] == "<notice>" and heard.count("<notice>") <= cuts, heard
+        assert len(world.dshs()) == 1 and not world.status_when(bool)["held"]
+
+    @staticmethod
+    def await_phase(watcher, phase, before):
+        while True:
+            overview = msgspec.json.decode(watcher.receive(), type=protocol.Reply).overview
+            if overview:
+                [view] = overview.instances
+                done = not view.job and view.boot_id != before["boot_id"]
+                if done or (view.job and phase in [step.phase for step in view.job.steps]):
+                    return
+
+
+def run(rounds, seed, *, bridge):
+    """Every pair of victim and phase comes up once before any comes up again."""
+    pairs, tally = list(itertools.product(VICTIMS, PHASES)), Counter()
+    with World() as world:
+        trial = Trial(world, seed)
+        trial.random.shuffle(pairs)
+        by_victim = [[pair for pair in pairs if pair[0] == victim] for victim in VICTIMS]
+        pairs = [pair for turn in zip(*by_victim, strict=True) for pair in turn]
+        world.skip_welcome()
+        world.begin(bridge=bridge)
+        try:
+            for victim, phase in itertools.islice(itertools.cycle(pairs), rounds):
+                print(f"round {tally.total() + 1}: {victim} at {phase}", flush=True)
+                trial.play(victim, phase)
+                tally[victim] += 1
+        except BaseException:
+            print(world.post_mortem())
+            raise
+        finally:
+            trial.close_browser()
+    return tally
+
+
+if __name__ == "__main__":
+    total = int(sys.argv[1])
+    with_bridge = run(total - total // 2, 1, bridge=True)
+    without = run(total // 2, 2, bridge=False)
+    print(f"Nothing lost or doubled. Killed, with the bridge: {with_bridge}; without: {without}")
