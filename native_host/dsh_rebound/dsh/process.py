@@ -1,8 +1,9 @@
 """Finding the process behind a port, and proving that it is DSH."""
 
 import os
+import re
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,9 @@ from dsh_rebound.processes import Pid, environment
 _PACKAGE = "@deepseek-ai/dsh"
 _WHEEL = "deepseek-harness-sdk-runtime"
 _SCRIPTS = ("dsh", "dsh.js", "bin.js", "bin.ts", "bin.mjs")
+_LOOKS_LIKE_DSH = re.compile(rf"(^|[/\\])(dsh(\.\w+)?|{_WHEEL}[\w.-]*)$|@deepseek-ai[/\\]dsh[/\\]")
+_OF_ITS_PARENT = ("NODE_CHANNEL_FD", "NODE_CHANNEL_SERIALIZATION_MODE")
+"""They name a channel to pm2 or forever, which no other process could use."""
 
 
 class _Package(msgspec.Struct):
@@ -52,14 +56,54 @@ class Listener:
 def launch_of(process: psutil.Process) -> Launch | None:
     """How the process was started, if it is a DSH."""
     try:
-        words = process.cmdline()
+        words = _words(process)
         length = _program_length(process, words)
         if not length:
             return None
         parsed = command.parse([process.exe(), *words[1:length]], words[length:])
-        return Launch(parsed, process.cwd(), environment(process)) if parsed else None
+        env = {k: v for k, v in environment(process).items() if k not in _OF_ITS_PARENT}
+        return Launch(parsed, process.cwd(), env) if parsed else None
     except (psutil.Error, OSError):
         return None
+
+
+def _words(process: psutil.Process) -> list[str]:
+    """The command line, also where pm2 has put its loader or a title in the script's place."""
+    words = process.cmdline()
+    title = " ".join(words).strip()
+    if not title.startswith(("node ", "bun ")) and "ProcessContainerFork" not in title:
+        return words
+    env = environment(process)
+    if not (script := env.get("pm_exec_path")):
+        return words
+    # The title is cut to the length of the arguments that it overwrites.
+    if script.startswith(title.partition(" ")[2]):
+        return ["node", script, *env.get("args", "web").split(",")]  # newer pm2 passes no `args`
+    return [script if Path(word).name == "ProcessContainerFork.js" else word for word in words]
+
+
+def port_asked(words: Sequence[str]) -> int | None:
+    """For a command line that looks like a DSH's, its port. No proof: never signal by this."""
+    first = Path(words[0]).name.lower() if words else ""
+    for index, word in enumerate(words if first.startswith(("node", "bun")) else words[:1]):
+        if _LOOKS_LIKE_DSH.search(word):
+            parsed = command.parse([], list(words[index + 1 :]))
+            port = (parsed.option("--port") or "3080") if parsed else ""
+            return int(port) if port.isdecimal() else None
+    return None
+
+
+def of_another_user(address: Address) -> psutil.Process | None:
+    """The one process that says it is a DSH at this address, of those we may not look into."""
+    found = []
+    for process in psutil.process_iter() if psutil.LINUX and address.loopback else ():
+        with suppress(psutil.Error, OSError):
+            hidden = not os.access(f"/proc/{process.pid}/fd", os.R_OK)
+            if hidden and port_asked(process.cmdline()) == address.port:
+                # Anyone may see this file, and each network namespace has its own.
+                table = Path(f"/proc/{process.pid}/net/tcp").stat().st_ino
+                found += [process] if table == Path("/proc/self/net/tcp").stat().st_ino else []
+    return found[0] if len(found) == 1 else None
 
 
 def _program_length(process: psutil.Process, words: list[str]) -> int:
@@ -89,10 +133,24 @@ def _inode(pid: int, fd: int) -> int:
         return 0
 
 
+def shares_namespace(process: psutil.Process, kind: str) -> bool:
+    """Whether its PIDs or its network are ours."""
+    if not psutil.LINUX:
+        return True
+    with suppress(OSError):
+        return Path(f"/proc/{process.pid}/ns/{kind}").samefile(f"/proc/self/ns/{kind}")
+    with suppress(OSError):  # another user's: it has one PID for each namespace that it is in
+        status = Path(f"/proc/{process.pid}/status").read_bytes()
+        return kind == "pid" and not re.search(rb"NSpid:\t\d+\t", status)
+    return False
+
+
 def _is_ours(process: psutil.Process) -> bool:
-    if process.username() != psutil.Process().username():
+    try:
+        mine = process.username() == psutil.Process().username()
+    except psutil.AccessDenied:
         return False
-    return not psutil.LINUX or Path(f"/proc/{process.pid}/ns/pid").samefile("/proc/self/ns/pid")
+    return mine and shares_namespace(process, "pid")
 
 
 def _listeners(process: psutil.Process, launch: Launch | None) -> Iterator[Listener]:
@@ -139,10 +197,7 @@ def behind(address: Address) -> Listener | None:
 
 
 def _same_network(process: psutil.Process) -> bool:
-    try:
-        return not psutil.LINUX or Path(f"/proc/{process.pid}/ns/net").samefile("/proc/self/ns/net")
-    except OSError:
-        return False
+    return shares_namespace(process, "net")
 
 
 def discover() -> Iterator[Address]:

@@ -1,40 +1,100 @@
 """DSH's output, from wherever it goes, in pages that fit a message."""
 
+import asyncio
 import os
-from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
+from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper.instance import Instance
 from dsh_rebound.keeper.views import LogPage
-from dsh_rebound.mechanisms.owner import run
+from dsh_rebound.mechanisms.log_files import written_by
+from dsh_rebound.mechanisms.owner import Argv, Owner, ask
 from dsh_rebound.redact import redact, secrets_of
 
 _PAGE_BYTES = 256 << 10
 _TAIL_BYTES = 32 << 10
+_WINDOW_BYTES = 96_000
+_KEPT_BYTES = 1 << 20
 
 
-def _file(instance: Instance) -> Path | None:
-    """The file that DSH writes to: its owner's, the one it was redirected to, or ours."""
+@dataclass
+class Transcript:
+    """One growing text, out of sources that each show only their latest lines."""
+
+    text: bytes = b""
+    dropped: int = 0
+    _windows: dict[str, list[bytes]] = field(default_factory=dict)
+
+    def add(self, source: str, window: bytes) -> None:
+        if len(window) > _WINDOW_BYTES:
+            window = window[-_WINDOW_BYTES:].partition(b"\n")[2]
+        old, new = self._windows.get(source, []), window.splitlines()
+        if not window.endswith(b"\n"):
+            del new[-1:]  # it is still being written
+        while new and not new[-1].strip():
+            new.pop()  # the empty part of a terminal
+        shared = next(n for n in range(len(old), -1, -1) if old[len(old) - n :] == new[:n])
+        self._windows[source] = new
+        self.text += b"".join(line + b"\n" for line in new[shared:])
+        if len(self.text) > _KEPT_BYTES:
+            kept = self.text[-_KEPT_BYTES:].partition(b"\n")[2]
+            self.text, self.dropped = kept, self.dropped + len(self.text) - len(kept)
+
+
+_transcripts: WeakKeyDictionary[Instance, Transcript] = WeakKeyDictionary()
+
+
+def _files(instance: Instance) -> list[str]:
+    """Those that DSH writes to: its owner's, those it was redirected to, or ours."""
     journal = instance.journal
     if journal.owner:
-        return Path(journal.owner.log_file) if journal.owner.log_file else None
-    if journal.pid and journal.pid.process():
-        with suppress(OSError):
-            if (output := Path(f"/proc/{journal.pid.number}/fd/1").readlink()).is_file():
-                return output
-    return instance.log
+        return journal.owner.log_files
+    running = journal.pid and journal.pid.process()
+    return (written_by(running.pid) if running else []) or [str(instance.log)]
+
+
+def _end_of(path: str) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - _WINDOW_BYTES - 1))
+            return file.read(2 * _WINDOW_BYTES)
+    except OSError:
+        return b""
+
+
+async def _printed_by(owner: Owner, command: Argv) -> bytes:
+    if owner.daemon and not owner.daemon.process():
+        return b""
+    try:
+        return (await ask(command, owner.env, check=False)).encode()
+    except ReboundError as error:
+        return f"{error.message}\n".encode()
+
+
+async def _transcript(instance: Instance, files: list[str]) -> Transcript:
+    owner, transcript = instance.journal.owner, _transcripts.setdefault(instance, Transcript())
+    if owner:
+        printed = await asyncio.gather(*(_printed_by(owner, command) for command in owner.logs))
+        for command, window in zip(owner.logs, printed, strict=True):
+            transcript.add(" ".join(command), window)
+    for path in files:
+        transcript.add(path, _end_of(path))
+    return transcript
 
 
 async def page(instance: Instance, cursor: int | None) -> LogPage:
-    owner, path = instance.journal.owner, _file(instance)
-    if owner and owner.logs:
-        source, whole = owner.name, (await run(owner.logs, owner.env, check=False)).encode()
-        size = len(whole)
-        start = _start(cursor, size)
-        content = whole[start : start + _PAGE_BYTES]
+    owner, files = instance.journal.owner, _files(instance)
+    if len(files) != 1:
+        transcript = await _transcript(instance, files)
+        source = ", ".join(files) or (owner.name if owner and owner.logs else "")
+        size = transcript.dropped + len(transcript.text)
+        start = max(_start(cursor, size), transcript.dropped)
+        content = transcript.text[start - transcript.dropped :][:_PAGE_BYTES]
     else:
         try:
-            with (path or instance.log).open("rb") as file:
+            with Path(files[0]).open("rb") as file:
                 source, size = file.name, os.fstat(file.fileno()).st_size
                 start = file.seek(_start(cursor, size))
                 content = file.read(_PAGE_BYTES)
@@ -43,7 +103,8 @@ async def page(instance: Instance, cursor: int | None) -> LogPage:
     # Whole lines only: a secret that a page cut in two would not be recognised.
     end = content.rfind(b"\n") + 1 or (len(content) if len(content) == _PAGE_BYTES else 0)
     begin = content.find(b"\n") + 1 if cursor is None and start else 0
-    secrets = secrets_of(instance.launch.env if instance.launch else {})
+    launch = instance.launch or (instance.listener.launch if instance.listener else None)
+    secrets = secrets_of(launch.env if launch else {})
     text = redact(content[begin:end].decode(errors="replace"), secrets)
     return LogPage(source, text, start + end, start + len(content) < size)
 

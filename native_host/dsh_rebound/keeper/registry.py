@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import time
+from contextlib import suppress
 
 from dsh_rebound import __version__, files, paths
 from dsh_rebound.dsh import address, process
@@ -14,6 +15,7 @@ from dsh_rebound.keeper import link, overview, sighting
 from dsh_rebound.keeper.context import Context
 from dsh_rebound.keeper.instance import Instance
 from dsh_rebound.keeper.views import Overview, Problem
+from dsh_rebound.mechanisms import managers
 from dsh_rebound.restart import approvals, journal, pipeline
 from dsh_rebound.restart.journal import Journal
 
@@ -102,6 +104,10 @@ class Registry:
                 await api.log_in(route.token)
             bridge = await Bridge.find(api)
         except ReboundError as error:
+            if error.code == "not_running":  # frozen, perhaps: its manager can still vouch for it
+                with suppress(ReboundError):
+                    if await managers.owner_of(route, listener):
+                        return None
             raise sighting.not_dsh(route, listener) if listener else error from None
         finally:
             await api.close()

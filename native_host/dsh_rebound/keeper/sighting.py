@@ -17,7 +17,7 @@ from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper.instance import Instance
 from dsh_rebound.keeper.views import State
 from dsh_rebound.mechanisms import managers
-from dsh_rebound.mechanisms.owner import Owner, run
+from dsh_rebound.mechanisms.owner import Owner, ask
 from dsh_rebound.restart.journal import Boot, Started
 
 _OLD_API_AFTER_SECONDS = 0.5
@@ -80,9 +80,10 @@ async def look(instance: Instance, starting_for: float) -> Sighting:
 
 def adopt(instance: Instance, listener: Listener | None) -> None:
     """Take note of the process behind the port."""
-    journal, instance.listener = instance.journal, listener
+    journal, unseen = instance.journal, instance.up and not (listener or instance.listener)
+    instance.listener = listener
     pid = listener.pid if listener and listener.launch else None
-    if not pid or pid != journal.pid:
+    if not unseen and (not pid or pid != journal.pid):
         instance.owner = None
     if listener and (launch := listener.launch):
         journal.pid = pid
@@ -97,6 +98,10 @@ async def owner_of(instance: Instance) -> Owner | ReboundError | None:
     """Asked once for each process. While DSH is down, it is the last owner known."""
     if not instance.up and not instance.owner:
         return instance.journal.owner
+    return await _ask_once(instance)
+
+
+async def _ask_once(instance: Instance) -> Owner | ReboundError | None:
     instance.owner = task = instance.owner or instance.context.spawn(_find_owner(instance))
     return await asyncio.shield(task)
 
@@ -109,7 +114,8 @@ async def _find_owner(instance: Instance) -> Owner | ReboundError | None:
         return error
     finally:
         asyncio.get_running_loop().call_soon(instance.touch)
-    if not listener or listener.still_there():
+    # A manager does not confirm a DSH that has just ended, and is its owner all the same.
+    if listener.still_there() if listener else await listening(instance.address):
         instance.journal.owner = owner
     return instance.journal.owner
 
@@ -168,9 +174,9 @@ async def _boot(instance: Instance, found: Bridge | None) -> Boot:
     if listener and listener.launch:
         facts = f"{listener.pid} {listener.socket}"
     elif not found:
-        owner = instance.journal.owner or await _find_owner(instance)
+        owner = instance.journal.owner or await _ask_once(instance)
         if isinstance(owner, Owner) and owner.generation:
-            facts = await run(owner.generation, owner.env, check=False)
+            facts = await ask(owner.generation, owner.env, check=False)
     derived = hashlib.sha256(facts.encode()).hexdigest()[:16] if facts else None
     own = found.hello.boot_id if found else None
     return Boot(own or derived, time.time(), own, derived)

@@ -1,6 +1,6 @@
 """Which mechanism suits a situation. The table is in docs/setups.md."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dsh_rebound.dsh.bridge import Hello
 from dsh_rebound.dsh.process import Listener
@@ -35,6 +35,7 @@ def choose(situation: Situation, settings: RestartSettings) -> Choice:
 
     any_port = listener and listener.launch and listener.launch.command.option("--port") == "0"
     if any_port and isinstance(owner, Owner) and not owner.respawn:
+        situation = replace(situation, replayable=False)
         owner = _none(
             f"{owner.evidence} It would start DSH on another port, because of --port 0. "
             "Give it a fixed port, or add the bridge with `dsh-rebound install`."
@@ -47,7 +48,7 @@ def choose(situation: Situation, settings: RestartSettings) -> Choice:
         options.append(Choice(name, f"The bridge answers from process {bridge.pid}.{owned}"))
     if isinstance(owner, Owner):
         options.insert(0 if owner.preferred else len(options), Choice(owner.name, owner.evidence))
-    elif owner is None and situation.replayable:
+    elif situation.replayable and (owner is None or _vouched_for(owner, settings)):
         options.append(Choice("relaunch", "No process manager owns it."))
 
     wanted = settings.mechanism
@@ -63,6 +64,11 @@ def choose(situation: Situation, settings: RestartSettings) -> Choice:
         f"{_found(listener)} Add the bridge to that DSH with `dsh-rebound install` on its machine "
         "or `dsh plugin add`, and log in, or set restart.command."
     )
+
+
+def _vouched_for(doubt: ReboundError, settings: RestartSettings) -> bool:
+    """The user may know that no manager will start a copy, where we can't tell."""
+    return doubt.code == "no_mechanism" and settings.mechanism == "relaunch"
 
 
 def _found(listener: Listener | None) -> str:

@@ -60,7 +60,8 @@ def main() -> int:
     if plan.respawn:
         from dsh_rebound.mechanisms.handover import hand_over
 
-        return hand_over(plan.respawn, plan.launch, plan.port)
+        launch = plan.launch
+        return hand_over(plan.respawn, launch.argv(plan.port), launch.cwd, launch.env)
     dsh = detach(
         plan.launch.argv(plan.port),
         cwd=plan.launch.cwd,

@@ -93,6 +93,7 @@ class Relaunch(Mechanism):
         if code is None or code == BLOCKED or (self._pane and code == 0):
             # The boot is in other hands: an earlier keeper's launcher, the pane or the user.
             code = None
+            await asyncio.sleep(0.5)
             while await asyncio.to_thread(self._under_way):
                 await asyncio.sleep(0.5)
         raise BootFailed("DSH exited before it was ready", code)

@@ -10,7 +10,7 @@ from dsh_rebound.keeper.views import Note
 from dsh_rebound.mechanisms import in_place
 from dsh_rebound.mechanisms.base import Mechanism
 from dsh_rebound.mechanisms.choice import Choice, Situation, choose
-from dsh_rebound.mechanisms.managed import Managed
+from dsh_rebound.mechanisms.managed import Managed, has_forgotten
 from dsh_rebound.mechanisms.owner import Owner
 from dsh_rebound.mechanisms.relaunch import Relaunch
 
@@ -58,10 +58,19 @@ async def for_stop(instance: Instance) -> Mechanism:
     return build(instance, choice(instance, pinned=False))
 
 
-def for_start(instance: Instance, offered: dict[str, str]) -> Mechanism:
+async def for_start(instance: Instance, offered: dict[str, str]) -> Mechanism:
     owner, command = instance.journal.owner, instance.context.settings().restart.command
+    if owner and instance.journal.started and await has_forgotten(owner):
+        mechanism = build(instance, Choice("relaunch", ""), offered)
+        message = f"{owner.name} has let go of this DSH, so it now runs outside {owner.name}."
+        mechanism.notes += (Note("other", message),)
+        instance.journal.owner = instance.owner = None
+        return mechanism
     if command and not owner:
         return build(instance, Choice("command", ""))
+    doubt = instance.owner.result() if instance.owner and instance.owner.done() else None
+    if not owner and isinstance(doubt, ReboundError) and doubt.code == "manager_failed":
+        raise doubt  # that manager may be starting its own
     if not owner and not instance.journal.started:
         raise ReboundError("no_mechanism", "This DSH does not run here. Start it where it runs.")
     return build(instance, Choice(owner.name if owner else "relaunch", ""), offered)
@@ -96,7 +105,8 @@ def build(instance: Instance, chosen: Choice, offered: dict[str, str] | None = N
         return Managed(own, settings.boot_timeout_seconds)
     owner = journal.owner if chosen.name != "relaunch" else None
     if owner and not owner.respawn:
-        return Managed(owner, grace, pid if instance.state == "unresponsive" else None)
+        frozen = instance.state == "unresponsive"
+        return Managed(owner, grace, listener if pid else None, frozen=frozen)
     launch, missing = last_launch(instance, offered or {})
     if not launch:
         raise ReboundError("no_mechanism", "The command that started this DSH is not known.")

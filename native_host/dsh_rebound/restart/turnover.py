@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 
 from dsh_rebound.dsh import process
@@ -13,6 +14,7 @@ from dsh_rebound.keeper.views import Note, Phase, Step
 from dsh_rebound.mechanisms import in_place
 from dsh_rebound.mechanisms.base import BootFailed, Mechanism, gone
 from dsh_rebound.mechanisms.choice import Choice
+from dsh_rebound.mechanisms.owner import run
 from dsh_rebound.mechanisms.relaunch import Relaunch
 from dsh_rebound.restart import planner
 from dsh_rebound.restart.journal import Job
@@ -70,7 +72,7 @@ async def replace(instance: Instance, job: Job, offered: dict[str, str]) -> None
             if job.attempts >= settings.start_attempts:
                 raise failure
             try:
-                mechanism = planner.for_start(instance, offered)
+                mechanism = await planner.for_start(instance, offered)
             except ReboundError:
                 raise failure from None
             async with asyncio.timeout(settings.boot_timeout_seconds):
@@ -82,6 +84,10 @@ async def replace(instance: Instance, job: Job, offered: dict[str, str]) -> None
         error.message += f" {_NEXT}"
         raise
     enter(instance, job, "verify")
+    owner = instance.journal.owner
+    for command in owner.tidy if owner and job.mechanism == owner.name else ():
+        with suppress(ReboundError):
+            await run(command, owner.env if owner else None)
 
 
 async def _first_attempt(
@@ -100,7 +106,7 @@ async def _first_attempt(
         return None  # somebody else did it meanwhile
     if job.action == "start":
         await _check_room(instance)
-        mechanism = planner.for_start(instance, offered)
+        mechanism = await planner.for_start(instance, offered)
         return await _attempt(instance, job, mechanism, "start", mechanism.start)
     mechanism = await planner.for_restart(instance)
     try:
