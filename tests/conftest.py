@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -14,6 +15,17 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# These lean on /proc, namespaces, Linux's managers or its browsers' folders.
+LINUX_ONLY = [
+    "*test_manager*",
+    "*test_far*",
+    "*test_install.py",
+    "*test_in_place.py",
+    "*test_bad_input.py",
+]
+POSIX_ONLY = ["*test_nothing_lost.py", "*test_stranded.py", "*test_rehearsal*", "*test_stored.py"]
+collect_ignore_glob = {"linux": [], "win32": LINUX_ONLY + POSIX_ONLY}.get(sys.platform, LINUX_ONLY)
 
 
 def pytest_runtest_setup(item):

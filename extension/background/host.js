@@ -1,10 +1,11 @@
 // The one way to the native host, and the latest that the keeper has said.
-import { Exchange } from '../shared/failure.js'
+import { Exchange, troubleOf } from '../shared/failure.js'
 import { VERSION } from '../shared/protocol.js'
 
 /** @typedef {import('../shared/protocol.js').Overview} Overview */
 
 const HOST_NAME = 'dev.dsh_rebound.host'
+const ATTEMPTS = 3
 const RETRY_MS = 1500
 
 const exchange = new Exchange()
@@ -72,7 +73,18 @@ export function disconnect() {
   state.overview = null
 }
 
-/** @param {import('../shared/protocol.js').Request} request */
-export function ask(request) {
-  return exchange.send(port ?? open(), { ...request, v: VERSION })
+/**
+ * A request is carried over to the next keeper if the one that has it dies.
+ * @param {import('../shared/protocol.js').Request} request
+ */
+export async function ask(request) {
+  // With the same job ID, asking again starts nothing new.
+  const message = { ...request, v: VERSION, job: crypto.randomUUID() }
+  for (let left = ATTEMPTS - 1; ; left--) {
+    try {
+      return await exchange.send(port ?? open(), message)
+    } catch (error) {
+      if (!left || troubleOf(error).code !== 'disconnected') throw error
+    }
+  }
 }

@@ -54,6 +54,7 @@ async function copyReport() {
 function summary(view) {
   const { job, last } = view
   const steps = job?.steps ?? (last?.error ? last.steps : [])
+  const phases = [...new Set(steps.map(({ phase }) => phase))]
   const failed = !job && view.state !== 'running' && last?.error
   const disabled = Boolean(job)
   const again = isUp(view) ? 'restart' : failed ? 'retry' : 'start'
@@ -71,7 +72,7 @@ function summary(view) {
       h(
         'ol',
         { class: 'steps quiet' },
-        steps.map(({ phase }) => h('li', {}, t(`phase_${phase}`))),
+        phases.map((phase) => h('li', {}, t(`phase_${phase}`))),
       ),
     failed && troubleCard(link, failed),
     failed && last.exit_code !== null && h('p', {}, t('exitCode', { code: last.exit_code })),

@@ -2,11 +2,14 @@ import { randomUUID } from 'node:crypto'
 
 const PROTOCOL = 1
 
+/** @type {any} */
+const processWide = globalThis
+
 /**
  * Kept on the process, since DSH may load this plugin again without restarting.
  * @type {{id: string, served: boolean, leaving: boolean, conflicts: Set<string>, onExit?: (code: number) => void}}
  */
-export const boot = /** @type {any} */ ((globalThis)[Symbol.for('dsh-rebound')] ??= {
+export const boot = (processWide[Symbol.for('dsh-rebound')] ??= {
   id: randomUUID(),
   served: false,
   leaving: false,

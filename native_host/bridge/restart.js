@@ -1,10 +1,11 @@
 // Restarting from inside: DSH's own clean shutdown, then the same process begins again.
 import { spawnSync } from 'node:child_process'
-import { accessSync, constants } from 'node:fs'
+import { accessSync, constants, existsSync, readFileSync } from 'node:fs'
 import { Server } from 'node:net'
 import { boot, canReplaceItself } from './boot.js'
 
 const WRAPPED = 'DSH_REBOUND_WRAPPED'
+const ENVIRON = '/proc/self/environ'
 const START_AGAIN = 75
 
 /**
@@ -13,9 +14,15 @@ const START_AGAIN = 75
  */
 function launchEnvironment(ctx) {
   const snapshot = ctx.get('launchEnvironment')
+  // The single-file build adds variables of its own before DSH takes that snapshot.
+  const names = existsSync(ENVIRON)
+    ? readFileSync(ENVIRON, 'utf8')
+        .split('\0')
+        .map((entry) => entry.split('=')[0])
+    : Object.keys(process.env)
   /** @type {Record<string, string>} */
   const env = {}
-  for (const name of Object.keys(process.env)) {
+  for (const name of names) {
     const value = snapshot.getFrom(name, ['process'])?.value
     if (value !== undefined) env[name] = value
   }

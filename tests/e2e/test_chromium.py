@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dsh_rebound.sandbox import browsers
-from dsh_rebound.sandbox.model import Call, Wait
+from dsh_rebound.sandbox.model import Call
 from dsh_rebound.sandbox.world import until
 from tests.support.browser import (
     Popup,
@@ -250,9 +250,8 @@ def test_five_tabs_in_two_browsers_cause_one_restart_and_one_resume(world, brows
         pytest.skip("needs firefox")
     from tests.support.firefox import Firefox
 
-    world.on("UNSEEN", ["Not in any tab", Wait()])
     world.begin(bridge=True)
-    unseen = world.mid_answer(prompt="UNSEEN")
+    unseen = world.mid_answer(prompt="SLOW, in no tab")
     session = world.mid_answer()
     pages = [open_session(browser, world.login_url, session) for _ in range(3)]
     with browsers.firefox(world) as client:
@@ -269,5 +268,5 @@ def test_five_tabs_in_two_browsers_cause_one_restart_and_one_resume(world, brows
         expect(page.get_by_text(RESUMED)).to_have_count(1)
         expect(page.get_by_role("button", name="Restart now")).to_be_hidden()
     assert world.finished(session, 2) == ["SLOW", "<notice>"]
-    assert world.finished(unseen, 2) == ["UNSEEN", "<notice>"]
+    assert world.finished(unseen, 2) == ["SLOW, in no tab", "<notice>"]
     assert len(world.ok("history")["entries"]) == 1

@@ -64,6 +64,7 @@ def test_restart_anyway_fails_and_safe_mode_brings_back_dsh_and_the_cut_turn(wor
 def test_a_death_after_a_bad_edit_blames_it_and_a_refreshed_tab_rolls_back(world, browser, shot):
     world.configure(rehearsal={"watch": False})
     world.begin(bridge=True)
+    world.new_session()
     page = open_session(browser, world.login_url)
     composer(page).fill("my draft")
     patch = world.home / "profiles/web/cordis.patch.yml"

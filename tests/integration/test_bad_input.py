@@ -60,7 +60,9 @@ def test_the_host_answers_with_no_path_and_a_noisy_library_and_survives_bad_mess
     assert host.process.stdout.read() == b"" and host.process.wait() == 0
 
 
-@pytest.mark.parametrize("prefix", ["rebound-", "rebound 中文 " + "long-" * 16])
+@pytest.mark.parametrize(
+    "prefix", ["rebound-", "rebound 中文 " + "long-" * 16], ids=["socket", "port"]
+)
 def test_the_keeper_wants_its_secret_and_refuses_every_origin(prefix):
     """A path too long for a Unix socket gets a loopback port, as on Windows."""
     with World(prefix=prefix) as world:
@@ -75,14 +77,15 @@ def test_the_keeper_wants_its_secret_and_refuses_every_origin(prefix):
             return connect(f"ws://127.0.0.1:{found['port']}", proxy=None, **options)
 
         right = {"Authorization": f"Bearer {found['secret']}"}
-        enter(additional_headers=right).close()
+        with enter(additional_headers=right):
+            pass
         for wrong in (
             {},
             {"additional_headers": {"Authorization": "Bearer guess"}},
             {"additional_headers": right, "origin": "http://127.0.0.1:3080"},
         ):
             with pytest.raises(InvalidStatus, match="403"):
-                enter(**wrong)
+                enter(**wrong).__enter__()
 
 
 def test_a_listener_that_is_not_dsh_is_never_signalled_whatever_it_claims(world):

@@ -35,7 +35,7 @@ class Terminal:
         world.log_in(lambda: self.shown)
 
     def _read(self):
-        with open(self.master, "rb", buffering=0) as screen:
+        with os.fdopen(self.master, "rb", buffering=0) as screen:
             try:
                 while chunk := screen.read(4096):
                     self.shown += chunk.decode(errors="replace")

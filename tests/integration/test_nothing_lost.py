@@ -247,6 +247,7 @@ def test_a_session_that_another_process_holds_is_reported_and_left_alone(bridged
         until(lambda: "still mine" in str(other.events(session)))
 
 
+@pytest.mark.needs("prlimit")
 def test_dsh_is_not_stopped_if_the_record_cannot_be_written(plain):
     session = plain.mid_answer("queued")
     pid = plain.ok("status")["pid"]

@@ -22,7 +22,7 @@ def open_session(browser, url, session=None):
     page = browser.open(url)
     if session:
         page.get_by_text("A conversation", exact=True).first.click()
-    composer(page).click()
+    expect(composer(page)).to_be_visible()
     expect(restart_button(page)).to_be_visible()
     page.evaluate("window.mark = true")
     return page

@@ -58,7 +58,7 @@ class Firefox:
 
     def shows(self, text, times=1):
         script = "return document.body.innerText"
-        self._retry(lambda: self.client.execute_script(script).count(text) >= times, text)
+        self._retry(lambda: (self.client.execute_script(script) or "").count(text) >= times, text)
 
     def new_tab(self):
         self.client.switch_to_window(self.client.open(type="tab", focus=True)["handle"])

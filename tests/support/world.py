@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -23,6 +24,11 @@ from dsh_rebound.sandbox.world import Sandbox, until
 HALF = "The first half"
 RESUMED = "The resumed answer."
 CARRY_ON = "DSH was restarted"
+FOLDERS = {
+    "linux": (".local/state", ".config"),
+    "darwin": ("Library/Application Support",) * 2,
+    "win32": ("", ""),
+}
 
 
 class World(Sandbox):
@@ -33,8 +39,9 @@ class World(Sandbox):
         self.release = threading.Event()
         self.rules = {CARRY_ON: [RESUMED], "SLOW": [HALF, Wait(self.release), " and the rest."]}
         self.bridge = False
-        self.state = self.user / ".local/state/dsh-rebound"
-        self.settings_file = self.user / ".config/dsh-rebound/settings.toml"
+        state, config = FOLDERS.get(sys.platform, FOLDERS["linux"])
+        self.state = self.user / state / "dsh-rebound"
+        self.settings_file = self.user / config / "dsh-rebound/settings.toml"
 
     def _answer(self, request):
         steps = next((steps for words, steps in self.rules.items() if words in request.news), None)

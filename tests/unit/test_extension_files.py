@@ -4,13 +4,14 @@ import base64
 import hashlib
 import json
 import re
+import zipfile
 from typing import get_args
 
 from dsh_rebound import __version__, paths, settings_file
 from dsh_rebound.errors import Code
 from dsh_rebound.keeper import views
 from dsh_rebound.rehearsal import verdict
-from tools import protocol_types
+from tools import protocol_types, release
 
 EXTENSION = paths.shipped("extension")
 
@@ -60,3 +61,12 @@ def test_every_message_exists_in_both_languages_with_the_same_blanks():
     assert wanted <= set(english)
     codes = {key.removeprefix("error_") for key in english if key.startswith("error_")}
     assert codes - set(get_args(Code)) == {"other", "host_missing"}
+
+
+def test_each_stores_package_holds_every_file_and_only_its_own_keys(tmp_path):
+    files = {f.relative_to(EXTENSION).as_posix() for f in EXTENSION.rglob("*") if f.is_file()}
+    for browser, background in (("chrome", "service_worker"), ("firefox", "scripts")):
+        with zipfile.ZipFile(release.package(browser, tmp_path)) as archive:
+            manifest = json.loads(archive.read("manifest.json"))
+            assert set(archive.namelist()) == files
+        assert set(manifest["background"]) == {background, "type"} and "key" not in manifest

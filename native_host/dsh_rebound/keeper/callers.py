@@ -7,9 +7,11 @@ from contextlib import suppress
 
 import psutil
 
+from dsh_rebound.dsh.process import launch_of
 from dsh_rebound.processes import environment
 
 _MARK = "DSH_SESSION_ID"
+_BROWSERS = ("chrom", "firefox", "edge", "brave", "vivaldi")
 _LOCAL_PEERPID = 2
 
 
@@ -32,17 +34,21 @@ def _peer(connection: socket.socket) -> int:
 def agent_session(connection: socket.socket) -> str | None:
     """The session whose shell the caller runs under: None for a person, empty if unknown.
 
-    DSH marks what its shell tools start. A command can clear its own environment, but not its
-    ancestors'. A browser that DSH opened bears no mark.
+    DSH marks what its shell tools start, but a command can drop the mark. So whatever runs under
+    a DSH counts too, unless a browser stands in between: DSH opens one when it starts.
     """
     try:
         pid = _peer(connection)
         if not pid:
             return ""
         caller = psutil.Process(pid)
+        in_browser = False
         for process in (caller, *caller.parents()):
             if (session := environment(process).get(_MARK)) is not None:
                 return session
+            if launch_of(process) and not in_browser:
+                return ""
+            in_browser |= any(name in process.name().lower() for name in _BROWSERS)
     except (psutil.Error, OSError):
         return ""
     return None

@@ -81,7 +81,8 @@ async def _probation(instance: Instance, probation: Probation) -> None:
     # Asking managers takes a core that the page and the resumed turns need just now.
     if instance.journal.job and await instance.changed.until(over, _CALM_SECONDS):
         return
-    rehearser_of(instance)
+    if rehearser := rehearser_of(instance):
+        await rehearser.take_stock()
     await sighting.owner_of(instance)
     if not await instance.changed.until(over, probation.began + PROBATION_SECONDS - time.time()):
         await pass_probation(instance)

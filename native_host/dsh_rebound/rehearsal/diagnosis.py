@@ -47,7 +47,7 @@ def diagnose(log: str, launch: Launch, last_change: Change | None) -> Diagnosis:
             summary = f"{_names(blamed) or 'Something'} stopped DSH: {first}"
     else:
         lines = blame.brief(log).split("\n")[-10:] if log.strip() else []
-        up = boot_output.became_ready(log)
+        up = boot_output.became_ready(log) or not lines
         summary = f"DSH {'stopped' if up else 'did not finish starting'}, and did not say why."
 
     if not blamed and last_change and not (latest and latest[0].kind == "config"):

@@ -163,6 +163,10 @@ class Rehearser:
             return verdict
         raise ReboundError("cannot_rehearse", "The profile kept changing while it was rehearsed.")
 
+    async def take_stock(self) -> None:
+        """See the profile as it is now, so that a later edit can be told from it."""
+        await self._scan()
+
     async def mark_good(self, booted_at: float) -> None:
         """Note that the boot which began at this time was verified and has survived."""
         await self._scan()
