@@ -1,21 +1,19 @@
 """Commands that show, restart, stop and start DSH."""
 
 import os
-from typing import Annotated
 
 import msgspec
-import typer
 
 from dsh_rebound.cli import output
-from dsh_rebound.cli.options import Json, Now, Url, app
+from dsh_rebound.cli.options import flag, instance_command, now_flag
 from dsh_rebound.cli.progress import Progress
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper import client, protocol
 from dsh_rebound.keeper.views import Outcome, Overview
 
 
-@app.command()
-def status(url: Url = "", as_json: Json = False) -> None:
+@instance_command
+def status(url: str, as_json: bool) -> None:
     """Show each instance, its mechanism and the evidence for it."""
     overview = msgspec.convert(client.ask(protocol.Status(url=url)), Overview)
     if not overview.instances:
@@ -68,47 +66,42 @@ def _follow_other(
     return output.Failed(busy, {"followed": other}, [output.history_line(other)] if other else [])
 
 
-@app.command()
-def restart(
-    url: Url = "",
-    now: Now = False,
-    skip_check: Annotated[bool, typer.Option("--skip-check", help="Don't rehearse.")] = False,
-    as_json: Json = False,
-) -> None:
+@instance_command
+@now_flag
+@flag("--skip-check", "Don't rehearse.")
+def restart(url: str, now: bool, skip_check: bool, as_json: bool) -> None:
     """Restart DSH and resume its conversations. Returns when that is done."""
     _act(protocol.Restart(url=url, now=now, skip_check=skip_check), as_json)
 
 
-@app.command()
-def stop(url: Url = "", now: Now = False, as_json: Json = False) -> None:
+@instance_command
+@now_flag
+def stop(url: str, now: bool, as_json: bool) -> None:
     """Stop DSH through its owner, so that it stays stopped."""
     _act(protocol.Stop(url=url, now=now), as_json)
 
 
-@app.command()
-def start(
-    url: Url = "",
-    safe: Annotated[bool, typer.Option("--safe", help="Without the plugins to blame.")] = False,
-    as_json: Json = False,
-) -> None:
+@instance_command
+@flag("--safe", "Without the plugins to blame.")
+def start(url: str, safe: bool, as_json: bool) -> None:
     """Start a DSH that has stopped or crashed."""
     environment = {k: v for k, v in os.environ.items() if f"{k}{v}".isprintable()}
     _act(protocol.Start(url=url, safe=safe, environment=environment), as_json)
 
 
-@app.command()
-def cancel(url: Url = "", as_json: Json = False) -> None:
+@instance_command
+def cancel(url: str, as_json: bool) -> None:
     """Cancel a restart that still waits."""
     output.show(as_json, client.ask(protocol.Cancel(url=url)), ["Cancelled."])
 
 
-@app.command()
-def approve(url: Url = "", as_json: Json = False) -> None:
+@instance_command
+def approve(url: str, as_json: bool) -> None:
     """Approve an agent's request. `status` shows it."""
     output.show(as_json, client.ask(protocol.Approve(url=url)), ["Approved."])
 
 
-@app.command()
-def deny(url: Url = "", as_json: Json = False) -> None:
+@instance_command
+def deny(url: str, as_json: bool) -> None:
     """Deny an agent's request."""
     output.show(as_json, client.ask(protocol.Deny(url=url)), ["Denied."])

@@ -3,13 +3,12 @@
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
 
+import click
 import msgspec
-import typer
 
 from dsh_rebound.cli import output
-from dsh_rebound.cli.options import Json, Session, Url, app
+from dsh_rebound.cli.options import flag, instance_command, session_argument
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper import client, protocol
 from dsh_rebound.keeper.views import HistoryPage, LogPage, Report
@@ -18,43 +17,33 @@ from dsh_rebound.rehearsal.verdict import Verdict
 _FOLLOW_SECONDS = 0.3
 
 
-@app.command()
-def resume(
-    session: Session = "",
-    url: Url = "",
-    dismiss: Annotated[bool, typer.Option("--dismiss", help="Forget them instead.")] = False,
-    as_json: Json = False,
-) -> None:
+@instance_command
+@session_argument
+@flag("--dismiss", "Forget them instead.")
+def resume(session: str, url: str, dismiss: bool, as_json: bool) -> None:
     """End a pause, and resume the conversations that were held back."""
     sessions = client.ask(protocol.Resume(url=url, session=session, dismiss=dismiss))["sessions"]
     word = "dismissed" if dismiss else "resumed"
     output.show(as_json, {word: sessions}, [f"{word.capitalize()} {len(sessions)}."])
 
 
-@app.command()
-def pause(
-    session: Session = "",
-    url: Url = "",
-    minutes: Annotated[
-        float | None, typer.Option(min=0.01, max=525_600, help="Default: until `resume`.")
-    ] = None,
-    off: Annotated[bool, typer.Option("--off", help="End the pause, resuming nothing.")] = False,
-    as_json: Json = False,
-) -> None:
+@instance_command
+@session_argument
+@click.option("--minutes", type=click.FloatRange(0.01, 525_600), help="Default: until `resume`.")
+@flag("--off", "End the pause, resuming nothing.")
+def pause(session: str, url: str, minutes: float | None, off: bool, as_json: bool) -> None:
     """Stop continuing conversations automatically."""
     request = protocol.Pause(url=url, session=session, seconds=minutes and minutes * 60, off=off)
     output.show(as_json, client.ask(request), ["No longer paused." if off else "Paused."])
 
 
-@app.command()
-def check(
-    plugin: Annotated[
-        str | None, typer.Argument(help="An ID, package or path. Default: all.")
-    ] = None,
-    url: Url = "",
-    as_json: Json = False,
-) -> None:
-    """Rehearse: boot a scratch copy of DSH with your plugins."""
+@instance_command
+@click.argument("plugin", required=False)
+def check(plugin: str | None, url: str, as_json: bool) -> None:
+    """Try your plugins on a scratch copy of DSH.
+
+    PLUGIN is an ID, a package or a path. Without it, all are checked.
+    """
     if plugin and set(plugin) & set("./\\") and Path(plugin).exists():
         plugin = str(Path(plugin).resolve())  # the keeper has another current folder
     verdict = msgspec.convert(client.ask(protocol.Check(url=url, plugin=plugin)), Verdict)
@@ -64,16 +53,11 @@ def check(
     output.show(as_json, verdict, output.verdict_lines(verdict))
 
 
-@app.command()
-def rollback(
-    url: Url = "",
-    show: Annotated[bool, typer.Option("--show", help="Only show the difference.")] = False,
-    undo: Annotated[bool, typer.Option("--undo", help="Bring your edits back.")] = False,
-    leave_safe_mode: Annotated[
-        bool, typer.Option("--leave-safe-mode", help="Switch on what `start --safe` switched off.")
-    ] = False,
-    as_json: Json = False,
-) -> None:
+@instance_command
+@flag("--show", "Only show the difference.")
+@flag("--undo", "Bring your edits back.")
+@flag("--leave-safe-mode", "Switch on what `start --safe` switched off.")
+def rollback(url: str, show: bool, undo: bool, leave_safe_mode: bool, as_json: bool) -> None:
     """Go back to the last profile config that booted. Your edits are kept for --undo."""
     request, diff = protocol.Repair(url=url), ""
     if undo or leave_safe_mode:
@@ -98,15 +82,12 @@ def _pages(url: str, cursor: int | None, *, follow: bool) -> Iterator[LogPage]:
             time.sleep(_FOLLOW_SECONDS)
 
 
-@app.command()
-def logs(
-    url: Url = "",
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing.")] = False,
-    as_json: Json = False,
-) -> None:
+@instance_command
+@click.option("--follow", "-f", is_flag=True, help="Keep printing.")
+def logs(url: str, follow: bool, as_json: bool) -> None:
     """Print DSH's output, with secrets removed."""
     if follow and as_json:
-        raise typer.BadParameter("--json prints one object, so it can't follow.")
+        raise click.UsageError("--json prints one object, so it can't follow.")
     pages = _pages(url, None if follow else 0, follow=follow)
     if as_json:
         whole = list(pages)
@@ -119,8 +100,8 @@ def logs(
         output.say(page.text.splitlines())
 
 
-@app.command()
-def history(url: Url = "", as_json: Json = False) -> None:
+@instance_command
+def history(url: str, as_json: bool) -> None:
     """List past restarts and recovery decisions."""
     whole = HistoryPage([], True, [])
     while whole.more:

@@ -1,30 +1,27 @@
 """Commands that set dsh-rebound up. Each imports what it needs, so that `status` stays quick."""
 
 from pathlib import Path
-from typing import Annotated
 
+import click
 import msgspec
-import typer
 
 from dsh_rebound.cli import output
-from dsh_rebound.cli.options import Json, app
+from dsh_rebound.cli.options import command, flag
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper import client, protocol
 from dsh_rebound.keeper.views import SettingsView
 
+_FOLDER = click.Path(file_okay=False, path_type=Path)
 
-@app.command()
+
+@command
+@click.option("--browser-dir", type=_FOLDER, help="Only for this user-data folder.")
+@click.option("--dsh-home", type=_FOLDER, help="The DSH home to add the bridge to.")
+@flag("--no-bridge", "Leave DSH as it is.")
 def install(
-    browser_dir: Annotated[
-        Path | None, typer.Option(file_okay=False, help="Only for this user-data folder.")
-    ] = None,
-    dsh_home: Annotated[
-        Path | None, typer.Option(file_okay=False, help="The DSH home to add the bridge to.")
-    ] = None,
-    no_bridge: Annotated[bool, typer.Option("--no-bridge", help="Leave DSH as it is.")] = False,
-    as_json: Json = False,
+    browser_dir: Path | None, dsh_home: Path | None, no_bridge: bool, as_json: bool
 ) -> None:
-    """Register the host with your browsers, copy the extension, and add the bridge to DSH."""
+    """Set up the browsers' host, the extension and the bridge."""
     from dsh_rebound.install import steps
 
     done = steps.install(browser_dir, dsh_home, bridge=not no_bridge)
@@ -46,8 +43,8 @@ def install(
     output.show(as_json, done, lines)
 
 
-@app.command()
-def uninstall(as_json: Json = False) -> None:
+@command
+def uninstall(as_json: bool) -> None:
     """Undo `install`. Settings and history stay."""
     from dsh_rebound.install import steps
 
@@ -56,8 +53,8 @@ def uninstall(as_json: Json = False) -> None:
     output.show(as_json, {"removed": removed}, [*lines, "Remove the extension in your browser."])
 
 
-@app.command()
-def doctor(as_json: Json = False) -> None:
+@command
+def doctor(as_json: bool) -> None:
     """Check every link from the browser to DSH, and say the fix."""
     from dsh_rebound.install.doctor import examine
 
@@ -69,14 +66,15 @@ def doctor(as_json: Json = False) -> None:
     output.show(as_json, {"checks": checks}, lines)
 
 
-@app.command()
-def config(
-    key: Annotated[str, typer.Argument(help="Such as recovery.policy. Default: all.")] = "",
-    value: Annotated[str | None, typer.Argument(help="Its new value.")] = None,
-    reset: Annotated[bool, typer.Option("--reset", help="Go back to its default.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Show or change settings."""
+@command
+@click.argument("key", default="")
+@click.argument("value", required=False)
+@flag("--reset", "Go back to its default.")
+def config(key: str, value: str | None, reset: bool, as_json: bool) -> None:
+    """Show or change settings.
+
+    KEY is a name such as recovery.policy.
+    """
     request = protocol.Config()
     if reset:
         request.changes = {key: None}
@@ -97,11 +95,9 @@ def config(
     )
 
 
-@app.command()
-def demo(
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Stay in the terminal.")] = False,
-    as_json: Json = False,
-) -> None:
+@command
+@flag("--no-browser", "Stay in the terminal.")
+def demo(no_browser: bool, as_json: bool) -> None:
     """Try it on a throwaway DSH with a scripted model."""
     from dsh_rebound.sandbox.demo import run
 

@@ -18,7 +18,7 @@ from dsh_rebound.sandbox.world import Sandbox, free_port
 CHROMIUMS = ("chromium", "chromium-browser", "google-chrome", "microsoft-edge", "brave-browser")
 FIREFOXES = ("firefox-esr", "firefox")
 _SCREEN = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY")
-_OFFLINE = "MAP dsh.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+_OFFLINE = "MAP dsh.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.?, EXCLUDE localhost"
 _FIREFOX_PREFERENCES = {
     "network.proxy.type": 1,
     **{f"network.proxy.{scheme}": "127.0.0.1" for scheme in ("http", "ssl")},
