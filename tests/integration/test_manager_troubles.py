@@ -5,6 +5,7 @@
 import os
 import shlex
 
+from dsh_rebound.dsh.process import launch_of
 from dsh_rebound.sandbox.world import until
 from tests.support.managers import Compose, Pm2, Runit, Systemd
 from tests.support.managers.steps import manager, restart_and_resume, under  # noqa: F401
@@ -105,3 +106,31 @@ def test_no_pm2_daemon_is_started_for_a_dsh_whose_daemon_has_gone(manager):
     assert "has gone" in world.refused("manager_failed", "start")
 
     until(lambda: not any("PM2" in p.name() for p in world.processes()))
+
+
+@under(Systemd)
+def test_a_transient_unit_survives_a_restart_and_start_after_its_stop_says_that_it_is_gone(manager):
+    world = manager.world
+    manager.begin(transient=True)
+    assert world.ok("restart", "--skip-check")["pid"] == manager.pid()
+    world.ok("stop")
+    until(lambda: manager.show("LoadState") == "not-found")
+
+    notes = world.ok("start")["notes"]
+
+    assert any("outside systemd" in note["message"] for note in notes) and len(world.dshs()) == 1
+
+
+@under(Pm2)
+def test_the_npm_package_is_recognised_under_the_title_that_pm2_gives_it(manager):
+    package = manager.folder / "package"
+    package.mkdir()
+    (package / "package.json").write_text('{"name": "@deepseek-ai/dsh"}')
+    (package / "bin.js").write_text("console.log('titled'); setInterval(() => {}, 1000)")
+    manager.launch(script=str(package / "bin.js"), args=["web"])
+    until(lambda: "titled" in manager.output())
+
+    [found] = manager.world.dshs()
+
+    assert found.pid == manager.pid() and "web" not in found.cmdline()
+    assert launch_of(found).command.program[1:] == (str(package / "bin.js"),)

@@ -30,6 +30,8 @@ def test_the_whole_life_of_a_managed_dsh_without_the_bridge_and_with_it(manager)
     assert status["mechanism"] == manager.name and manager.name in status["evidence"]
 
     restart_and_resume(manager, manager.name)
+    if manager.name == "tmux":
+        assert not manager.tmux("show-options", "-p")
     logged = until(lambda: [x for x in world.ok("logs")["lines"] if "dsh web: http" in x])
     assert logged[-1].endswith("?token=[redacted]")
 

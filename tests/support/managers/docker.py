@@ -107,6 +107,7 @@ class Compose(Docker):
             "image": "base",
             "container_name": "dsh",
             "network_mode": "bridge",
+            "dns": "127.0.0.1",  # or a look-up of DSH's waits ten seconds for a server out of reach
             "command": shlex.join([*self.command, "--host", INSIDE]),
             "ports": [f"127.0.0.1:{world.port}:{world.port}"],
             "volumes": self.volumes,
