@@ -2,7 +2,6 @@
 
 import psutil
 
-from dsh_rebound.sandbox.world import until
 from tests.support.managers.base import Manager
 
 
@@ -34,5 +33,5 @@ class Tmux(Manager):
         old = psutil.Process(self.pid())
         self.tmux("set-option", "-p", "remain-on-exit", "on")
         old.terminate()
-        until(lambda: not old.is_running())
+        self.world.wait_gone(old)
         self.tmux("respawn-pane", "-k", *self.in_pane)
