@@ -1,4 +1,5 @@
 // The few things that only code inside DSH can do. Every decision is the keeper's.
+import { keepCacheToItself } from './cache.js'
 import { Calls } from './calls.js'
 import { boot, hello } from './boot.js'
 import { keepRecord, wakeKeeper } from './local.js'
@@ -74,6 +75,7 @@ function serve(ctx) {
   })
   keepRecord(ctx)
   ctx.effect(() => ctx.appReady.onReady(() => calls.expectKeeper()))
+  ctx.effect(() => ctx.appReady.onReady(keepCacheToItself))
 
   using(ctx, ['sessions'], saveEagerly)
   using(ctx, ['tools', 'agents'], (scope) => offerTools(scope, calls))

@@ -3,6 +3,7 @@ import { spawnSync } from 'node:child_process'
 import { accessSync, constants, existsSync, readFileSync } from 'node:fs'
 import { Server } from 'node:net'
 import { boot, canReplaceItself } from './boot.js'
+import { isOurCache } from './cache.js'
 
 const WRAPPED = 'DSH_REBOUND_WRAPPED'
 const ENVIRON = '/proc/self/environ'
@@ -78,7 +79,7 @@ export function shutDown(body) {
 
 /**
  * @param {any} ctx
- * @param {{boot_id: string, arguments: string[]}} body
+ * @param {{boot_id: string, arguments: string[], cache: string | null}} body
  */
 export function restart(ctx, body) {
   requireThisBoot(body)
@@ -86,6 +87,8 @@ export function restart(ctx, body) {
   accessSync(process.execPath, constants.X_OK)
   const words = [...program(), ...body.arguments.map(String)]
   const env = launchEnvironment(ctx)
+  if (isOurCache(env.NODE_COMPILE_CACHE)) delete env.NODE_COMPILE_CACHE
+  if (body.cache) env.NODE_COMPILE_CACHE ??= body.cache
   let interrupted = false
   process.prependOnceListener('SIGINT', () => (interrupted = true))
   process.once('exit', () => {

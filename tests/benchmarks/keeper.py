@@ -35,7 +35,7 @@ def footprint():
         furnish(world, 5)
         world.begin(bridge=True)
         with browsers.chromium(world) as browser:
-            Tab(browser, world.login_url)
+            Tab(browser, world)
             world.ok("restart")
             time.sleep(32)  # past the boot's probation
             idle_cpu, idle_mb = _cost(world.keeper(), 30)

@@ -45,7 +45,7 @@ async def _until_ready_again(world, act):
 
 def _measure(manager, rounds):
     world = manager.world
-    world.configure(restart={"storm_restarts": 1000})
+    world.configure(restart={"storm_restarts": 1000, "compile_cache": False})
     manager.begin()
     keeper = load(world.state / "keeper.json", endpoint.Endpoint, 1)
 
@@ -78,6 +78,16 @@ def measure(rounds=7, kinds=KINDS) -> dict:
         with managers.managing(kind) as manager:
             results[name.lower()] = _measure(manager, rounds)
     return results
+
+
+def report(measured):
+    yield "| Manager | Its own restart, ms | Through us, ms | Our share, ms |\n|---|---|---|---|"
+    for name, found in measured.items():
+        cells = [
+            found.get(key, f"needs {found.get('needs')}")
+            for key in ("own_ms", "ours_ms", "share_ms")
+        ]
+        yield f"| {name} | {' | '.join(map(str, cells))} |"
 
 
 if __name__ == "__main__":

@@ -61,8 +61,8 @@ class Untouched(World):
 class Ways:
     """Each method restarts once, and gives the moment at which it was asked for."""
 
-    def __init__(self, world, browser, tab, session):
-        self.world, self.browser, self.page, self.session = world, browser, tab.page, session
+    def __init__(self, world, browser, tab):
+        self.world, self.browser, self.page, self.session = world, browser, tab.page, tab.session
         self.popup = None
 
     def sidebar(self, before_click=lambda: None):
@@ -130,8 +130,8 @@ def measure(rounds, sessions, plugins, *, reload=False, ways=WAYS):
         untouched.dsh = untouched.start(untouched.words)
         world.begin(bridge=True)
         with browsers.chromium(world) as browser:
-            usual, ours = Tab(browser, untouched.login_url), Tab(browser, world.login_url)
-            doing = Ways(world, browser, ours, world.new_session())
+            usual, ours = Tab(browser, untouched), Tab(browser, world)
+            doing = Ways(world, browser, ours)
             for _ in range(rounds):
                 calm(world, untouched)
                 usual.page.bring_to_front()

@@ -41,12 +41,14 @@ def furnish(world, sessions, plugins=0):
 class Tab:
     """A DSH page that says when it is usable: connected to a finished boot, with its composer."""
 
-    def __init__(self, browser, url):
+    def __init__(self, browser, world):
+        self.session = world.new_session("hello")
+        world.finished(self.session)
         self.page = browser.context.new_page()
         self._usable_at = self._loaded_at = 0
         self.page.add_init_script(WATCH_CONNECTION)
         self.page.on("console", self._note)
-        self.page.goto(url)
+        self.page.goto(world.login_url)
         self.page.get_by_text("A conversation", exact=True).first.click()
 
     def _note(self, message):

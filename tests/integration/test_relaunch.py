@@ -47,7 +47,11 @@ def test_the_new_dsh_has_the_same_command_folder_and_environment_and_no_secret_i
     done = world.ok("restart")
 
     new = psutil.Process(done["pid"])
-    assert (new.cmdline(), new.cwd(), new.environ()) == before
+    environment = new.environ()
+    assert environment.pop("NODE_COMPILE_CACHE") == str(world.state / "compile-cache")
+    assert (new.cmdline(), new.cwd(), environment) == before
+    world.configure(restart={"compile_cache": False})
+    assert psutil.Process(world.ok("restart")["pid"]).environ() == before[2]
     assert "output now goes to" in done["notes"][0]["message"]
     logged = until(lambda: [x for x in world.ok("logs")["lines"] if "dsh web: http" in x])
     assert logged[0].endswith("?token=[redacted]")

@@ -90,10 +90,10 @@ class Bridge:
             raise ReboundError("not_running", message) from error
         raise refusal(reply["error"]["code"], reply["error"]["message"])
 
-    async def restart(self) -> None:
+    async def restart(self, cache: str | None) -> None:
         parsed = command.parse([], self.hello.arguments)
         arguments = parsed.arguments(self.hello.port) if parsed else self.hello.arguments
-        await self._ask("restart", boot_id=self.hello.boot_id, arguments=arguments)
+        await self._ask("restart", boot_id=self.hello.boot_id, arguments=arguments, cache=cache)
 
     async def shut_down(self) -> None:
         await self._ask("shutdown", boot_id=self.hello.boot_id)

@@ -3,7 +3,7 @@
 import os
 import re
 import socket
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -146,6 +146,8 @@ def shares_namespace(process: psutil.Process, kind: str) -> bool:
 
 
 def _is_ours(process: psutil.Process) -> bool:
+    if "DSH_SESSION_ID" in environment(process):
+        return False  # an agent started it, and a relaunch would take it out of the agent's sandbox
     try:
         mine = process.username() == psutil.Process().username()
     except psutil.AccessDenied:
@@ -200,10 +202,10 @@ def _same_network(process: psutil.Process) -> bool:
     return shares_namespace(process, "net")
 
 
-def discover() -> Iterator[Address]:
+def discover(known: Collection[int] = ()) -> Iterator[Address]:
     """This user's DSH servers. One under another `HOME` belongs to another keeper."""
     mine = os.environ.get("HOME")
-    for process, launch in dsh_processes():
+    for process, launch in dsh_processes(set(psutil.pids()) - set(known)):
         if launch.env.get("HOME", mine) != mine or not _same_network(process):
             continue
         # Plugins may listen too, but later than DSH itself unless a port was asked for.

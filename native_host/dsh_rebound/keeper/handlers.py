@@ -39,6 +39,9 @@ _SESSIONS_ASKED_FOR_TERMINALS = 50
 
 
 async def handle(registry: Registry, request: protocol.Request, caller: Caller) -> object:
+    url = request.url if isinstance(request, protocol.AboutInstance) else ""
+    if url and not address.parse(url).loopback and await caller() is not None:
+        raise _forbidden()  # the keeper would reach further than the agent's sandbox may
     match request:
         case protocol.Status():
             return await _status(registry, request)

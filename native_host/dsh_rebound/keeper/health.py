@@ -10,8 +10,8 @@ import msgspec
 from dsh_rebound.dsh.bridge import Bridge
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper import sighting
-from dsh_rebound.keeper.instance import Instance, Probation
-from dsh_rebound.keeper.views import Outcome, Problem
+from dsh_rebound.keeper.instance import Contact, Instance, Probation
+from dsh_rebound.keeper.views import Note, Outcome, Problem
 from dsh_rebound.mechanisms.base import BootFailed
 from dsh_rebound.rehearsal.events import Patience
 from dsh_rebound.rehearsal.rehearser import Rehearser
@@ -86,6 +86,23 @@ async def _probation(instance: Instance, probation: Probation) -> None:
     await sighting.owner_of(instance)
     if not await instance.changed.until(over, probation.began + PROBATION_SECONDS - time.time()):
         await pass_probation(instance)
+
+
+async def compare_plugins(instance: Instance, contact: Contact) -> None:
+    """Note, on the restart that began this boot, the plugins that were active only before it."""
+    async with contact.listing:
+        if contact.listed:
+            return
+        before, now = instance.plugins, await contact.api.active_plugins()
+        instance.plugins, contact.listed = now, True
+    job, last, boot = instance.journal.job, instance.history.last, instance.journal.boot
+    if lost := sorted(set(before) - set(now)):
+        note = Note("plugins_lost", f"Active before, but not now: {', '.join(lost)}."[:2000])
+        if job and job.committed:
+            job.notes.append(note)
+        elif last and boot and last.boot_id == boot.id:
+            instance.history.add(msgspec.structs.replace(last, notes=[*last.notes, note]))
+            instance.notify()
 
 
 def exit_code(instance: Instance) -> int | None:

@@ -36,7 +36,9 @@ class Contact:
     streams: Streams
     mirror: Mirror
     bridge: Bridge | None = None
-    plugins: list[str] = field(default_factory=list)
+    listing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    listed: bool = False
+    """This boot's plugins are in `Instance.plugins`."""
     terminals: list[str] = field(default_factory=list)
     settled: asyncio.Event = field(default_factory=asyncio.Event)
     """What earlier boots left owed has been dealt with."""
@@ -67,6 +69,7 @@ class Instance:
         self.owner: asyncio.Task[Owner | ReboundError | None] | None = None
         self.contact: Contact | None = None
         self.rehearser: Rehearser | None = None
+        self.plugins: list[str] = []
         self.probation: Probation | None = None
         self.exit: asyncio.Future[int] | None = None
         """The exit code of a DSH that we launched."""

@@ -19,6 +19,8 @@ from dsh_rebound.restart.journal import Boot
 FROZEN_SECONDS = 5
 """A DSH that is only busy should keep its terminal and its running turns."""
 _HEARTBEAT_SECONDS = 10
+_PAGES_FIRST_SECONDS = 0.5
+"""Listing its plugins keeps DSH busy for longer than it takes a page to reconnect."""
 _EAGER_SECONDS = 20
 _KEPT_BOOTS = 1001
 
@@ -89,12 +91,12 @@ async def _rest(instance: Instance, in_this_state: float) -> None:
     """Until the next look: at once in a restart, and seldom when nothing is expected."""
     job, listener = instance.journal.job, instance.listener
     steady = instance.state == "running"
-    if job and job.committed:
-        pause = 0.01
-    elif in_this_state < _EAGER_SECONDS and not steady:
-        pause = 0.05
+    expected = (job and job.committed) or (in_this_state < _EAGER_SECONDS and not steady)
+    if expected:
+        # DSH opens its port well before it is ready, so only the last stretch needs fine steps.
+        pause = 0.01 if instance.state == "starting" and in_this_state < 2 else 0.06
     else:
-        pause = 1
+        pause = 1 if instance.address.loopback else _HEARTBEAT_SECONDS
     began = time.monotonic()
     while True:
         with suppress(TimeoutError):
@@ -132,9 +134,9 @@ async def _stay(instance: Instance, contact: Contact, minder: Minder) -> None:
 
 async def _keep_current(instance: Instance, contact: Contact) -> None:
     await contact.settled.wait()
+    await asyncio.sleep(_PAGES_FIRST_SECONDS)
     with suppress(ReboundError):
-        contact.plugins = await contact.api.active_plugins()
-    instance.notify()
+        await health.compare_plugins(instance, contact)
     while True:
         await asyncio.sleep(_HEARTBEAT_SECONDS)
         await refresh(instance, contact, FROZEN_SECONDS)

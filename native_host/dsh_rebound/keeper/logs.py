@@ -9,7 +9,6 @@ from weakref import WeakKeyDictionary
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper.instance import Instance
 from dsh_rebound.keeper.views import LogPage
-from dsh_rebound.mechanisms.log_files import written_by
 from dsh_rebound.mechanisms.owner import Argv, Owner, ask
 from dsh_rebound.redact import redact, secrets_of
 
@@ -51,8 +50,7 @@ def _files(instance: Instance) -> list[str]:
     journal = instance.journal
     if journal.owner:
         return journal.owner.log_files
-    running = journal.pid and journal.pid.process()
-    return (written_by(running.pid) if running else []) or [str(instance.log)]
+    return journal.started.output if journal.started else []
 
 
 def _end_of(path: str) -> bytes:

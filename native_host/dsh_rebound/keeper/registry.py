@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from dsh_rebound import __version__, files, paths
 from dsh_rebound.dsh import address, process
@@ -23,6 +24,12 @@ _FORGET_SECONDS = 14 * 86_400
 _STALE_JOB_SECONDS = 3600
 
 
+def _holds_anything(stored: Journal, folder: Path) -> bool:
+    """Queued messages, or the way back from safe mode or a rollback."""
+    queued = stored.owed or any(seen.queue for seen in stored.seen.values())
+    return bool(queued) or any(f.name != "rehearsal.json" for f in folder.glob("rehearsal/*"))
+
+
 class Registry:
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -36,7 +43,7 @@ class Registry:
             try:
                 stored = journal.load(file.parent)
                 age = time.time() - file.stat().st_mtime
-                if stored and age > _FORGET_SECONDS and not (stored.owed or stored.seen):
+                if stored and age > _FORGET_SECONDS and not _holds_anything(stored, file.parent):
                     shutil.rmtree(file.parent, ignore_errors=True)
                 elif stored and stored.urls:
                     stored.job = stored.job if age < _STALE_JOB_SECONDS else None
@@ -123,7 +130,8 @@ class Registry:
             await self._discover()
 
     async def _discover(self) -> None:
-        for route in await asyncio.to_thread(lambda: list(process.discover())):
+        known = [i.listener.pid.number for i in self.instances if i.listener and i.contact]
+        for route in await asyncio.to_thread(lambda: list(process.discover(known))):
             if not self._known(route):
                 try:
                     await self._meet(route, {})

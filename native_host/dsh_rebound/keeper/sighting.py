@@ -6,10 +6,13 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
+import psutil
+
 from dsh_rebound.dsh import process
 from dsh_rebound.dsh.address import Address
 from dsh_rebound.dsh.api import Api, no_login
 from dsh_rebound.dsh.bridge import Bridge
+from dsh_rebound.dsh.command import Launch
 from dsh_rebound.dsh.events import unknown_api
 from dsh_rebound.dsh.process import Listener
 from dsh_rebound.dsh.stream import PATIENCE_SECONDS, Streams
@@ -17,10 +20,10 @@ from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper.instance import Instance
 from dsh_rebound.keeper.views import State
 from dsh_rebound.mechanisms import managers
+from dsh_rebound.mechanisms.log_files import written_by
 from dsh_rebound.mechanisms.owner import Owner, ask
 from dsh_rebound.restart.journal import Boot, Started
 
-_OLD_API_AFTER_SECONDS = 0.5
 _UNKNOWN_API_AFTER_SECONDS = 10
 
 
@@ -88,10 +91,16 @@ def adopt(instance: Instance, listener: Listener | None) -> None:
     if listener and (launch := listener.launch):
         journal.pid = pid
         instance.launch = launch if listener.ours else None
-        home, names = str(launch.home), sorted(launch.env)
-        journal.started = (
-            Started(launch.command, launch.cwd, home, names) if listener.ours else None
-        )
+        journal.started = _started(instance, listener, launch) if listener.ours else None
+
+
+def _started(instance: Instance, listener: Listener, launch: Launch) -> Started:
+    output = written_by(listener.pid.number)
+    with suppress(psutil.Error):
+        parent = psutil.Process(listener.pid.number).parent()
+        if parent and str(instance.folder) in parent.cmdline():  # our launcher
+            output = [str(instance.log)]
+    return Started(launch.command, launch.cwd, str(launch.home), sorted(launch.env), output)
 
 
 async def owner_of(instance: Instance) -> Owner | ReboundError | None:
@@ -123,7 +132,7 @@ async def _find_owner(instance: Instance) -> Owner | ReboundError | None:
 async def _meet(instance: Instance, starting_for: float) -> Sighting:
     api, streams = await _connect(instance)
     if not streams:
-        if starting_for > _OLD_API_AFTER_SECONDS and await api.predates_login():
+        if not api.cookie and await api.predates_login():
             raise unknown_api("it is too old to have an event stream")
         if starting_for > _UNKNOWN_API_AFTER_SECONDS and api.cookie:
             await api.active_plugins()  # a boot that hangs still answers calls

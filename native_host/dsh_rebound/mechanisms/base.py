@@ -54,12 +54,12 @@ def wake(pid: Pid) -> None:
             process.resume()
 
 
-async def gone(pid: Pid, grace: float | None = None) -> None:
+async def gone(pid: Pid, grace: float | None = None, *, every: float = 0.02) -> None:
     """Wait for the process to be gone, killing it after `grace`."""
     with suppress(TimeoutError):
         async with asyncio.timeout(grace):
             while pid.process():
-                await asyncio.sleep(0.02)
+                await asyncio.sleep(every)
     if process := pid.process():
         with suppress(psutil.Error):
             process.kill()

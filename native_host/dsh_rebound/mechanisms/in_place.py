@@ -8,6 +8,7 @@ from typing import NoReturn
 from dsh_rebound.dsh.bridge import Bridge
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.mechanisms.base import BootFailed, Mechanism, gone
+from dsh_rebound.mechanisms.choice import Choice
 from dsh_rebound.processes import Pid, environment
 
 NAMES = ("in-place", "wrapper")
@@ -16,17 +17,17 @@ NAMES = ("in-place", "wrapper")
 class InPlace(Mechanism):
     def __init__(
         self,
-        name: str,
-        evidence: str,
+        choice: Choice,
         bridge: Bridge | None,
         pid: Pid | None,
         grace: float,
         stopping: Callable[[], bool],
+        cache: str | None,
     ) -> None:
         """`stopping` says whether the old boot still holds the process."""
-        self.name, self.evidence = name, evidence
+        self.name, self.evidence, self._cache = choice.name, choice.evidence, cache
         self._bridge, self._pid, self._grace, self._stopping = bridge, pid, grace, stopping
-        self._lasting = _lasting(pid) if pid and name == "wrapper" else pid
+        self._lasting = _lasting(pid) if pid and self.name == "wrapper" else pid
 
     def _reachable(self) -> Bridge:
         if not self._bridge:
@@ -34,7 +35,7 @@ class InPlace(Mechanism):
         return self._bridge
 
     async def restart(self) -> None:
-        await self._reachable().restart()
+        await self._reachable().restart(self._cache)
 
     async def stop(self) -> None:
         await self._reachable().shut_down()
@@ -48,10 +49,10 @@ class InPlace(Mechanism):
         while not self._pid or not self._lasting:
             await asyncio.sleep(3600)  # far away, only the time-out can tell
         with suppress(TimeoutError):
-            await asyncio.wait_for(gone(self._lasting), self._grace)
+            await asyncio.wait_for(gone(self._lasting, every=0.25), self._grace)
         if self._stopping():
             await gone(self._pid, 0)
-        await gone(self._lasting)
+        await gone(self._lasting, every=0.25)
         raise BootFailed("DSH exited before it was ready")
 
 

@@ -40,6 +40,8 @@ class Started(msgspec.Struct):
     home: str
     variables: list[str]
     """Their names only."""
+    output: list[str] = []
+    """The files that its output goes to."""
 
 
 class Job(msgspec.Struct, kw_only=True):
@@ -57,7 +59,8 @@ class Job(msgspec.Struct, kw_only=True):
     mechanism: str | None = None
     attempts: int = 0
     could_resume: bool = False
-    plugins: list[str] = []
+    unchanged: bool = False
+    """The profile is known to be the one that last booted well."""
     notes: list[Note] = []
 
     @property

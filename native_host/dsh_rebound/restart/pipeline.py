@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from dsh_rebound.dsh.bridge import Notice
 from dsh_rebound.dsh.events import OUR_PREFIX
+from dsh_rebound.dsh.stream import PATIENCE_SECONDS
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper import health, report
 from dsh_rebound.keeper.instance import Instance
@@ -96,7 +97,10 @@ async def _prepare(instance: Instance, job: Job) -> None:
     contact = instance.contact
     if contact and instance.state == "running":
         await contact.mirror.complete()
-    job.could_resume, job.plugins = bool(contact), contact.plugins if contact else []
+        if not job.unchanged and job.action == "restart":
+            with suppress(ReboundError, TimeoutError):
+                await asyncio.wait_for(health.compare_plugins(instance, contact), PATIENCE_SECONDS)
+    job.could_resume = bool(contact)
     if not contact and job.action == "restart":
         why = instance.problem.message if instance.problem else "DSH did not answer."
         job.notes.append(
@@ -108,10 +112,13 @@ async def _rehearse(instance: Instance, job: Job) -> None:
     if not instance.context.settings().rehearsal.before_restart:
         return
     try:
+        if instance.problem and instance.problem.code == "unknown_api":
+            raise ReboundError("cannot_rehearse", "This version of DSH is not one that we know.")
         verdict = await health.require_rehearser(instance).gate(by_person=job.by == "person")
     except ReboundError as error:
         job.notes.append(Note("not_rehearsed", f"The restart was not rehearsed. {error.message}"))
         return
+    job.unchanged = verdict is None
     if verdict and verdict.outcome == "fatal":
         faults = "\n".join(f.describe() for f in verdict.findings[:5] if f.severity == "fatal")
         raise ReboundError(
@@ -131,10 +138,9 @@ async def _resume(instance: Instance, job: Job) -> None:
     if contact := instance.contact:
         with suppress(TimeoutError):
             await asyncio.wait_for(contact.settled.wait(), _RESUME_SECONDS)
-        with suppress(ReboundError):
-            if lost := sorted(set(job.plugins) - set(await contact.api.active_plugins())):
-                message = f"Active before, but not now: {', '.join(lost)}."
-                job.notes.append(Note("plugins_lost", message[:2000]))
+        if not job.unchanged:  # otherwise there is no hurry
+            with suppress(ReboundError):
+                await health.compare_plugins(instance, contact)
     elif instance.problem:
         message = "DSH answers, but its boot could not be confirmed and it could not resume."
         job.notes = [note for note in job.notes if note.code != "not_resumed"]

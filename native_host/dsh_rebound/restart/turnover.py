@@ -139,7 +139,10 @@ async def _attempt(
     async def act_and_watch() -> None:
         if act:
             await act()
-            instance.exit = mechanism.exit if isinstance(mechanism, Relaunch) else instance.exit
+            if isinstance(mechanism, Relaunch):
+                instance.exit = mechanism.exit
+                if instance.journal.started:
+                    instance.journal.started.output = [str(instance.log)]
         await mechanism.failure()
 
     if phase:
@@ -152,9 +155,9 @@ async def _attempt(
         while not _replaced(instance, job):
             if watch.done():
                 watch.result()
-            if not instance.up:
+            if not instance.up and job.phase == "stop":
                 enter(instance, job, "start")
-            elif job.phase == "start" or instance.listener is not old:
+            elif instance.up and (job.phase == "start" or instance.listener is not old):
                 enter(instance, job, "verify")
             await instance.changed.wait()
     except BootFailed as failure:

@@ -75,6 +75,7 @@ class Sandbox:
         self.dsh_env = self.env | {
             "DSH_HOME": str(self.home),
             "DSH_TELEMETRY_DISABLED": "1",
+            "TMPDIR": str(self.root),
             "DEEPSEEK_API_KEY": "scripted-model-key",
             "DEEPSEEK_BASE_URL": self.model.url,
             "NODE_OPTIONS": f'--require "{preload}"',
