@@ -80,10 +80,12 @@ function reconnect() {
 
 /** The last resort, should DSH swap its modules for a reason that the revision does not show. */
 function reloadIfBlank() {
+  const isBlank = () => !document.querySelector('[data-slot="sidebar"]')
+  if (isBlank()) return // some other layout
   let blank = false
   const timer = setInterval(() => {
     const wasBlank = blank
-    blank = !document.querySelector('[data-slot="sidebar"]')
+    blank = isBlank()
     if (blank && wasBlank) location.reload()
   }, BLANK_MS)
   setTimeout(() => clearInterval(timer), WATCH_BLANK_MS)

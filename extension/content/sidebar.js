@@ -79,7 +79,14 @@ export function addSidebar(link, base, css) {
     controls.dismiss()
     restart.focus()
   })
-  link.on('change', draw)
+  let warnedOf = ''
+  link.on('change', () => {
+    const { pending, job } = controls.view ?? {}
+    const subject = pending?.id ?? (job?.waiting.length ? job.id : warnedOf)
+    if (subject !== warnedOf) controls.check()
+    warnedOf = subject
+    draw()
+  })
   link.on('shortcut', () => {
     // The second press means "now".
     if (controls.asking) controls.send({ op: 'restart', now: true })

@@ -241,7 +241,9 @@ def test_the_button_is_on_dsh_pages_only_and_says_how_to_install_a_missing_host(
     world.kill(*world.running("dsh-rebound-host"))
     until(lambda: badge(browser) == "!")
     restart_button(page).click()
-    expect(page.get_by_role("alert")).to_contain_text("dsh-rebound install")
+    expect(page.get_by_role("alert", name="host is not installed")).to_contain_text(
+        "dsh-rebound install"
+    )
     shot(page, "no-host")
 
 

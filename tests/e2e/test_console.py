@@ -34,7 +34,7 @@ def test_restart_anyway_fails_and_safe_mode_brings_back_dsh_and_the_cut_turn(wor
 
     restart_button(page).click()
     page.get_by_role("button", name="When they finish").click()
-    expect(page.get_by_role("alert")).to_contain_text("<b>boom</b>")
+    expect(page.get_by_role("alert", name="would not come back")).to_contain_text("<b>boom</b>")
     shot(page, "rehearsal-failed")
     page.get_by_role("button", name="Restart anyway").click()
     page.get_by_role("button", name="Restart now").click()

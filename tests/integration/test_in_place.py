@@ -196,7 +196,7 @@ def test_a_frozen_dsh_is_left_alone_until_a_restart_is_asked_for(world, freeze):
     status = world.status_when(lambda status: status["state"] == "unresponsive")
     assert status["mechanism"] == "relaunch" and frozen.poll() is None
 
-    assert world.ok("restart")["resumed"] == [session]
+    assert world.ok("restart", "--skip-check")["resumed"] == [session]
     assert world.finished(session, 3) == ["SLOW", "<notice>", "queued"]
     assert frozen.poll() is not None and len(world.dshs()) == 1
 

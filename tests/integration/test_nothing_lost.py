@@ -40,6 +40,7 @@ def test_after_a_stop_by_hand_the_queue_runs_once_and_in_order(either, how):
     [dsh] = either.dshs()
 
     either.prompt(session, "a moment before")
+    assert len(either.queue(session)) == 3  # as the page shows it; DSH saves it 200 ms later
     dsh.send_signal(how)
     either.wait_gone(dsh)
     either.start()
@@ -190,6 +191,7 @@ def test_after_a_reboot_the_bridge_starts_a_keeper_that_resumes(bridged):
     keeper = bridged.keeper()
     keeper.suspend()
     unseen = bridged.mid_answer("also queued")
+    time.sleep(0.5)  # with no keeper, only what DSH has written to its disk is left
     bridged.kill(*bridged.dshs(), keeper)
 
     bridged.start()

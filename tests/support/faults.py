@@ -5,6 +5,7 @@ import random
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, suppress
 
 import msgspec
@@ -124,7 +125,8 @@ def run(rounds, seed, *, bridge):
 
 
 if __name__ == "__main__":
-    total = int(sys.argv[1])
-    with_bridge = run(total - total // 2, 1, bridge=True)
-    without = run(total // 2, 2, bridge=False)
+    half = int(sys.argv[1]) // 2
+    with ProcessPoolExecutor() as pool:
+        runs = [pool.submit(run, half, seed, bridge=seed == 1) for seed in (1, 2)]
+        with_bridge, without = (each.result() for each in runs)
     print(f"Nothing lost or doubled. Killed, with the bridge: {with_bridge}; without: {without}")

@@ -52,6 +52,9 @@ async def keep_in_touch(instance: Instance) -> None:
                 await _stay(instance, Contact(seen.api, seen.streams, mirror, seen.bridge), minder)
             except ReboundError as error:
                 unusable = (instance.boot_at, error)
+            except Exception as fault:
+                logging.exception("Following %s failed", instance.address.url)
+                unusable = (instance.boot_at, ReboundError("internal", repr(fault)))
         else:
             await _rest(instance, time.monotonic() - since)
 

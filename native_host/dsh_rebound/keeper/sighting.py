@@ -95,11 +95,12 @@ def adopt(instance: Instance, listener: Listener | None) -> None:
 
 
 def _started(instance: Instance, listener: Listener, launch: Launch) -> Started:
-    output = written_by(listener.pid.number)
+    by_our_launcher = False
     with suppress(psutil.Error):
-        parent = psutil.Process(listener.pid.number).parent()
-        if parent and str(instance.folder) in parent.cmdline():  # our launcher
-            output = [str(instance.log)]
+        parents = psutil.Process(listener.pid.number).parents()[:2]  # past a wrapper
+        by_our_launcher = any(str(instance.folder) in parent.cmdline() for parent in parents)
+    instance.exit = instance.exit if by_our_launcher else None
+    output = [str(instance.log)] if by_our_launcher else written_by(listener.pid.number)
     return Started(launch.command, launch.cwd, str(launch.home), sorted(launch.env), output)
 
 

@@ -35,7 +35,11 @@ class InPlace(Mechanism):
         return self._bridge
 
     async def restart(self) -> None:
-        await self._reachable().restart(self._cache)
+        try:
+            await self._reachable().restart(self._cache)
+        except ReboundError as error:
+            if error.code != "not_running":  # a DSH that hangs up is on its way out either way
+                raise
 
     async def stop(self) -> None:
         await self._reachable().shut_down()
