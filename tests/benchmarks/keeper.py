@@ -48,10 +48,12 @@ def footprint():
                 subprocess.run(command, env=world.env, check=True, capture_output=True)
                 status.append(time.perf_counter() - began)
             detect = _content_script_ms(world, browser)
-        world.on("STREAM", _stream)
+        go = threading.Event()
+        world.on("STREAM", lambda request: itertools.chain([Wait(go)], _stream(request)))
         for _ in range(50):
             world.new_session("STREAM")
         world.status_when(lambda view: len(view["running"]) == 50)
+        go.set()
         busy_cpu, busy_mb = _cost(world.keeper(), 20)
     return {
         "idle keeper, % of a core": idle_cpu,

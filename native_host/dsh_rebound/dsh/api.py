@@ -42,7 +42,9 @@ def known_shape(what: str) -> Iterator[None]:
 def decode(text: bytes | str) -> Any:
     """JavaScript cuts text inside an emoji; half of one can't be stored or sent on."""
     text = text if isinstance(text, bytes) else text.encode()
-    return msgspec.json.decode(_ESCAPE.sub(lambda m: m[1] or rb"\ufffd", text))
+    if rb"\ud" in text:
+        text = _ESCAPE.sub(lambda m: m[1] or rb"\ufffd", text)
+    return msgspec.json.decode(text)
 
 
 def no_login(address: Address) -> ReboundError:

@@ -204,11 +204,13 @@ class Mirror:
 
     def _followed(self, session: Session, item: Any) -> None:
         session.active_at = time.time()
+        # Nearly every item is a chunk, and `match` is slow on mappings.
+        if chunk := item and item.get("frame", {}).get("chunk"):
+            if chunk["type"] in ("text-delta", "reasoning-delta"):
+                session.write(chunk["text"], thinking=chunk["type"] != "text-delta")
+                self._on_text(session)
+            return
         match item:
-            case {"type": "assistant-stream", "frame": {"type": "chunk", "chunk": chunk}}:
-                if chunk["type"] in ("text-delta", "reasoning-delta"):
-                    session.write(chunk["text"], thinking=chunk["type"] != "text-delta")
-                    self._on_text(session)
             case {"type": "assistant-stream", "frame": {"type": "start"}}:
                 session.answer = session.thinking = ""
             case {"type": "event", "event": raw}:

@@ -79,9 +79,9 @@ class Streams:
         self._readers[_EVENTS] = on_event
         sender = asyncio.create_task(self._send())
         try:
-            with suppress(ConnectionClosed):
+            with suppress(ConnectionClosed), known_shape("a frame of its streams"):
                 while True:
-                    self._dispatch(await self._socket.recv(decode=False))
+                    self._dispatch(decode(await self._socket.recv(decode=False)))
         finally:
             sender.cancel()
             self.close()
@@ -97,14 +97,12 @@ class Streams:
             return False
         return True
 
-    def _dispatch(self, text: bytes) -> None:
-        with known_shape("a frame of its streams"):
-            frame = decode(text)
-            if frame["type"] != "item":
-                if reader := self._readers.pop(frame["streamId"], None):
-                    reader(None)
-            elif reader := self._readers.get(frame["streamId"]):
-                reader(frame["value"])
+    def _dispatch(self, frame: Any) -> None:
+        if frame["type"] != "item":
+            if reader := self._readers.pop(frame["streamId"], None):
+                reader(None)
+        elif reader := self._readers.get(frame["streamId"]):
+            reader(frame["value"])
 
     async def _send(self) -> None:
         with suppress(ConnectionClosed):

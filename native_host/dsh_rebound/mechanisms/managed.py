@@ -68,6 +68,7 @@ class Managed(Mechanism):
 
     async def failure(self) -> NoReturn:
         owner, misses, last_run = self._owner, 0, None
+        await asyncio.sleep(_CHECK_SECONDS)  # asking some managers takes a core from the boot
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
             if not owner.alive:
