@@ -28,6 +28,11 @@ POSIX_ONLY = ["*test_nothing_lost.py", "*test_stranded.py", "*test_rehearsal*", 
 collect_ignore_glob = {"linux": [], "win32": LINUX_ONLY + POSIX_ONLY}.get(sys.platform, LINUX_ONLY)
 
 
+def pytest_collection_modifyitems(items):
+    """The test that mostly waits goes first, so that the others run meanwhile."""
+    items.sort(key=lambda item: "80_seconds" not in item.name)
+
+
 def pytest_runtest_setup(item):
     for mark in item.iter_markers("needs"):
         for program in mark.args:

@@ -69,6 +69,8 @@ class Instance:
         self.owner: asyncio.Task[Owner | ReboundError | None] | None = None
         self.contact: Contact | None = None
         self.rehearser: Rehearser | None = None
+        self.answered_calls: object = object()
+        """The listener whose slow boot is known to speak our API. Asking keeps DSH busy."""
         self.plugins: list[str] = []
         self.probation: Probation | None = None
         self.exit: asyncio.Future[int] | None = None

@@ -18,7 +18,8 @@ _REPORTED_LINES = 60
 
 
 async def _last_boot(instance: Instance) -> str:
-    return (await logs.page(instance, None)).text.rpartition(BEGINS)[2]
+    _, begins, log = (await logs.page(instance, None)).text.rpartition(BEGINS)
+    return log.partition("\n")[2] if begins else log
 
 
 async def _diagnose(instance: Instance, log: str) -> Diagnosis | None:

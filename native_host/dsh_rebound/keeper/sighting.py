@@ -135,8 +135,13 @@ async def _meet(instance: Instance, starting_for: float) -> Sighting:
     if not streams:
         if not api.cookie and await api.predates_login():
             raise unknown_api("it is too old to have an event stream")
-        if starting_for > _UNKNOWN_API_AFTER_SECONDS and api.cookie:
+        known = instance.problem
+        overdue = starting_for > _UNKNOWN_API_AFTER_SECONDS or bool(
+            known and known.code == "unknown_api"
+        )
+        if overdue and api.cookie and instance.answered_calls is not instance.listener:
             await api.active_plugins()  # a boot that hangs still answers calls
+            instance.answered_calls = instance.listener
         return Sighting("starting")
     try:
         found = await Bridge.find(api)

@@ -3,12 +3,16 @@
 import asyncio
 import math
 import re
+from contextlib import suppress
 from typing import NoReturn
 
-from dsh_rebound.dsh.process import Listener
+import psutil
+
+from dsh_rebound.dsh.process import Listener, sharing_home
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.mechanisms.base import BootFailed, Mechanism, ask_to_stop, gone, wake
 from dsh_rebound.mechanisms.owner import GRACE, QUERY_SECONDS, Argv, Owner, ask, run
+from dsh_rebound.processes import Pid
 
 _CHECK_SECONDS = 1.2
 """Longer than the second that runit and s6 may rest between two starts."""
@@ -66,9 +70,18 @@ class Managed(Mechanism):
             words = [str(math.ceil(self._grace)) if word == GRACE else word for word in command]
             await run(words, owner.env, seconds=seconds, harmless=owner.harmless)
 
+    async def _while_first_try_lives(self) -> None:
+        """Asking some managers takes a core from the boot, and a process in sight says enough."""
+        launch = self._dsh.launch if self._dsh and self._dsh.ours else None
+        if launch:
+            await asyncio.sleep(_CHECK_SECONDS / 2)
+            if booting := await asyncio.to_thread(sharing_home, launch.home):
+                with suppress(psutil.Error):
+                    await gone(Pid.of(booting), every=0.25)
+
     async def failure(self) -> NoReturn:
         owner, misses, last_run = self._owner, 0, None
-        await asyncio.sleep(_CHECK_SECONDS)  # asking some managers takes a core from the boot
+        await self._while_first_try_lives()
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
             if not owner.alive:
