@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+from dsh_rebound.dsh.profile_secrets import known_secrets
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper.instance import Instance
 from dsh_rebound.keeper.views import LogPage
 from dsh_rebound.mechanisms.owner import Argv, Owner, ask
-from dsh_rebound.redact import redact, secrets_of
+from dsh_rebound.redact import redact
 
 _PAGE_BYTES = 256 << 10
 _TAIL_BYTES = 32 << 10
@@ -102,7 +103,7 @@ async def page(instance: Instance, cursor: int | None) -> LogPage:
     end = content.rfind(b"\n") + 1 or (len(content) if len(content) == _PAGE_BYTES else 0)
     begin = content.find(b"\n") + 1 if cursor is None and start else 0
     launch = instance.launch or (instance.listener.launch if instance.listener else None)
-    secrets = secrets_of(launch.env if launch else {})
+    secrets = known_secrets(launch) if launch else []
     text = redact(content[begin:end].decode(errors="replace"), secrets)
     return LogPage(source, text, start + end, start + len(content) < size)
 
