@@ -22,7 +22,9 @@ export function keepComingBack(link, base) {
   /** @param {boolean} restarted False if the connection may only have dropped. */
   async function comeBack(restarted) {
     const reload = restarted && alwaysReload
-    if (!reload) reconnect()
+    // A page that is about to reload would only keep DSH and the browser busy by reconnecting.
+    const outdated = (link.state.overview?.instances[0]?.revision ?? revision) !== revision
+    if (!reload && !outdated) reconnect()
     let response = await fetchPage()
     if (response.status === 401) {
       await link.ask({ op: 'login' })
@@ -30,8 +32,9 @@ export function keepComingBack(link, base) {
       response = await fetchPage()
     }
     if (!response.ok) return
-    if (reload || revisionIn(await response.text()) !== revision) location.reload()
-    else reloadIfBlank()
+    if (reload || revisionIn(await response.text()) !== revision) return location.reload()
+    if (outdated) reconnect()
+    reloadIfBlank()
   }
 
   /** @type {Record<'keeper' | 'bridge', string | null | undefined>} */

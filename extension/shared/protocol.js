@@ -185,6 +185,7 @@ export const VERSION = 1
  * @property {boolean} desktop
  * @property {boolean} bridge
  * @property {Array<string>} conflicts
+ * @property {string | null} revision
  * @property {boolean} login
  * @property {Problem | null} problem
  * @property {Progress | null} job

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
 
 const PROTOCOL = 1
+const ACTIVE = 2
 
 /** @type {any} */
 const processWide = globalThis
@@ -28,6 +29,13 @@ export function hello(ctx) {
     uptime: process.uptime(),
     arguments: process.argv.slice(2),
     execve: canReplaceItself(),
+    revision: ctx.get('clientModules')?.graph?.().rev ?? null,
     conflicts: [...boot.conflicts],
   }
 }
+
+/** @param {any} ctx */
+export const activePlugins = (ctx) =>
+  [...ctx.get('loader').entries()]
+    .filter(({ options, fiber }) => !options.group && fiber?.state === ACTIVE)
+    .map(({ options }) => options.name)

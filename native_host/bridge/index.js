@@ -1,7 +1,6 @@
 // The few things that only code inside DSH can do. Every decision is the keeper's.
-import { keepCacheToItself } from './cache.js'
 import { Calls } from './calls.js'
-import { boot, hello } from './boot.js'
+import { activePlugins, boot, hello } from './boot.js'
 import { keepRecord, wakeKeeper } from './local.js'
 import { offerCommands, offerTools } from './offers.js'
 import { restart, shutDown } from './restart.js'
@@ -69,13 +68,13 @@ function serve(ctx) {
     shutdown: shutDown,
     deliver: (body) => deliver(ctx, body),
     interrupt: (body) => interrupt(ctx, body),
+    plugins: () => activePlugins(ctx),
     section: (body) => void (section = `${body.text}`),
     calls: (body, request) => calls.next(body.known, request.signal),
     answer: (body) => calls.answer(body),
   })
   keepRecord(ctx)
   ctx.effect(() => ctx.appReady.onReady(() => calls.expectKeeper()))
-  ctx.effect(() => ctx.appReady.onReady(keepCacheToItself))
 
   using(ctx, ['sessions'], saveEagerly)
   using(ctx, ['tools', 'agents'], (scope) => offerTools(scope, calls))

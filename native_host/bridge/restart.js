@@ -3,7 +3,6 @@ import { spawnSync } from 'node:child_process'
 import { accessSync, constants, existsSync, readFileSync } from 'node:fs'
 import { Server } from 'node:net'
 import { boot, canReplaceItself } from './boot.js'
-import { isOurCache } from './cache.js'
 
 const WRAPPED = 'DSH_REBOUND_WRAPPED'
 const ENVIRON = '/proc/self/environ'
@@ -79,7 +78,7 @@ export function shutDown(body) {
 
 /**
  * @param {any} ctx
- * @param {{boot_id: string, arguments: string[], cache: string | null}} body
+ * @param {{boot_id: string, arguments: string[], preload: string | null}} body
  */
 export function restart(ctx, body) {
   requireThisBoot(body)
@@ -87,8 +86,10 @@ export function restart(ctx, body) {
   accessSync(process.execPath, constants.X_OK)
   const words = [...program(), ...body.arguments.map(String)]
   const env = launchEnvironment(ctx)
-  if (isOurCache(env.NODE_COMPILE_CACHE)) delete env.NODE_COMPILE_CACHE
-  if (body.cache) env.NODE_COMPILE_CACHE ??= body.cache
+  // A service can have a view of the files that leaves out ours.
+  if (body.preload && existsSync(body.preload)) {
+    env.NODE_OPTIONS = `--require ${JSON.stringify(body.preload)} ${env.NODE_OPTIONS ?? ''}`.trimEnd()
+  }
   let interrupted = false
   process.prependOnceListener('SIGINT', () => (interrupted = true))
   process.once('exit', () => {

@@ -41,6 +41,20 @@ def replace(path: Path, content: bytes, *, durable: bool = True, mode: int = 0o6
         raise ReboundError("disk", f"Could not write {path}: {error.strerror}.") from error
 
 
+def contents(folder: Path) -> dict[Path, bytes]:
+    return {f.relative_to(folder): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
+
+
+def mirror(source: Path, target: Path) -> None:
+    """Only what differs is written: DSH and the browser both watch file times."""
+    wanted, present = contents(source), contents(target)
+    for name, content in wanted.items():
+        if present.get(name) != content:
+            replace(target / name, content, durable=False, mode=0o644)
+    for name in present.keys() - wanted.keys():
+        (target / name).unlink()
+
+
 def save(path: Path, value: msgspec.Struct, *, durable: bool = True) -> None:
     replace(path, msgspec.json.encode(value), durable=durable)
 

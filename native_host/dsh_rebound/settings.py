@@ -41,7 +41,7 @@ class RestartSettings(_Section, frozen=True):
     start_attempts: Annotated[int, Meta(ge=1, le=10)] = 2
     storm_restarts: Count = 5
     storm_seconds: Seconds = 300
-    compile_cache: bool = True
+    quick_boot: bool = True
     always_reload: bool = False
 
 

@@ -20,7 +20,7 @@ def report(count):
             for session in cut:
                 assert world.finished(session, 3) == ["SLOW", "<notice>", "queued"]
             if number % 100 == 0 or number in (10, count):
-                cache, whole = _kilobytes(world.state / "compile-cache"), _kilobytes(world.state)
+                cache, whole = _kilobytes(world.state / "quick-boot"), _kilobytes(world.state)
                 figures = [number, keeper.memory_info().rss / 1e6, keeper.num_fds()]
                 figures += [keeper.num_threads(), len(world.processes()), cache, whole - cache]
                 yield f"| {' | '.join(f'{figure:.0f}' for figure in figures)} |"

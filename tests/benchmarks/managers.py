@@ -45,7 +45,7 @@ async def _until_ready_again(world, act):
 
 def _measure(manager, rounds):
     world = manager.world
-    world.configure(restart={"storm_restarts": 1000, "compile_cache": False})
+    world.configure(restart={"storm_restarts": 1000, "quick_boot": False})
     manager.begin()
     keeper = load(world.state / "keeper.json", endpoint.Endpoint, 1)
 

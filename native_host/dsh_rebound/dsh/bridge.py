@@ -47,6 +47,8 @@ class Hello(msgspec.Struct):
     arguments: list[str]
     execve: bool
     conflicts: list[str]
+    revision: str | None = None
+    """Names the page's bundles."""
 
 
 class Call(msgspec.Struct):
@@ -90,10 +92,10 @@ class Bridge:
             raise ReboundError("not_running", message) from error
         raise refusal(reply["error"]["code"], reply["error"]["message"])
 
-    async def restart(self, cache: str | None) -> None:
+    async def restart(self, preload: str | None) -> None:
         parsed = command.parse([], self.hello.arguments)
         arguments = parsed.arguments(self.hello.port) if parsed else self.hello.arguments
-        await self._ask("restart", boot_id=self.hello.boot_id, arguments=arguments, cache=cache)
+        await self._ask("restart", boot_id=self.hello.boot_id, arguments=arguments, preload=preload)
 
     async def shut_down(self) -> None:
         await self._ask("shutdown", boot_id=self.hello.boot_id)
@@ -115,6 +117,10 @@ class Bridge:
     async def interrupt(self, session: str, turn: int, notice: Notice | None) -> bool:
         """End a turn and go on with the notice. False if it ended otherwise or the user stopped."""
         return bool(await self._ask("interrupt", session=session, turn=turn, notice=notice))
+
+    async def active_plugins(self) -> list[str]:
+        """DSH's own inventory gives the same, but keeps it busy for a fifth of a second."""
+        return msgspec.convert(await self._ask("plugins"), list[str])
 
     async def set_section(self, text: str) -> None:
         """Set our section of the system prompt."""

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from dsh_rebound.dsh import command
+from dsh_rebound.dsh import command, quick_boot
 from dsh_rebound.dsh.address import Address
 from dsh_rebound.dsh.command import Launch
 from dsh_rebound.processes import Pid, environment
@@ -62,7 +62,7 @@ def launch_of(process: psutil.Process) -> Launch | None:
             return None
         parsed = command.parse([process.exe(), *words[1:length]], words[length:])
         env = {k: v for k, v in environment(process).items() if k not in _OF_ITS_PARENT}
-        return Launch(parsed, process.cwd(), env) if parsed else None
+        return Launch(parsed, process.cwd(), quick_boot.taken_from(env)) if parsed else None
     except (psutil.Error, OSError):
         return None
 

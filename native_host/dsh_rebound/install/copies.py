@@ -16,30 +16,16 @@ def extension_dir() -> Path:
     return paths.data_dir() / "extension"
 
 
-def _contents(folder: Path) -> dict[Path, bytes]:
-    return {f.relative_to(folder): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
-
-
-def _mirror(source: Path, target: Path) -> None:
-    """Only what differs is written: DSH and the browser both watch file times."""
-    wanted, present = _contents(source), _contents(target)
-    for name, content in wanted.items():
-        if present.get(name) != content:
-            files.replace(target / name, content, durable=False, mode=0o644)
-    for name in present.keys() - wanted.keys():
-        (target / name).unlink()
-
-
 def copy_extension() -> None:
-    _mirror(paths.shipped("extension"), extension_dir())
+    files.mirror(paths.shipped("extension"), extension_dir())
 
 
 def extension_is_current() -> bool:
-    return _contents(paths.shipped("extension")) == _contents(extension_dir())
+    return files.contents(paths.shipped("extension")) == files.contents(extension_dir())
 
 
 def copy_bridge(home: Path) -> None:
-    _mirror(paths.shipped("native_host/bridge"), bridge.folder(home) / "bridge")
+    files.mirror(paths.shipped("native_host/bridge"), bridge.folder(home) / "bridge")
 
 
 def _patch(home: Path) -> Path:

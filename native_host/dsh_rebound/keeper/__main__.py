@@ -12,7 +12,7 @@ from logging.handlers import RotatingFileHandler
 import filelock
 
 from dsh_rebound import files, paths
-from dsh_rebound.dsh import compile_cache
+from dsh_rebound.dsh import quick_boot
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.install import refresh
 from dsh_rebound.keeper import endpoint, spawn
@@ -32,7 +32,7 @@ async def _live() -> None:
     await door.open()
     files.save(endpoint.path(), door.endpoint, durable=False)
     context.spawn(asyncio.to_thread(refresh.bring_up_to_date))
-    context.spawn(asyncio.to_thread(compile_cache.prune))
+    context.spawn(asyncio.to_thread(quick_boot.prune))
     context.spawn(_keep_house(door))
     if sys.platform != "win32":
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, _leave, registry)

@@ -93,7 +93,7 @@ async def compare_plugins(instance: Instance, contact: Contact) -> None:
     async with contact.listing:
         if contact.listed:
             return
-        before, now = instance.plugins, await contact.api.active_plugins()
+        before, now = instance.plugins, await (contact.bridge or contact.api).active_plugins()
         instance.plugins, contact.listed = now, True
     job, last, boot = instance.journal.job, instance.history.last, instance.journal.boot
     if lost := sorted(set(before) - set(now)):

@@ -33,6 +33,7 @@ def view(instance: Instance) -> InstanceView:
         desktop=bool(instance.listener and instance.listener.desktop),
         bridge=bool(instance.bridge),
         conflicts=instance.bridge.hello.conflicts if instance.bridge else [],
+        revision=instance.bridge.hello.revision if instance.bridge else None,
         login=bool(contact),
         problem=Problem.of(problem) if problem else None,
         job=Progress(job.id, job.action, job.by, job.steps, job.deadline, waiting) if job else None,

@@ -139,7 +139,8 @@ async def _meet(instance: Instance, starting_for: float) -> Sighting:
         overdue = starting_for > _UNKNOWN_API_AFTER_SECONDS or bool(
             known and known.code == "unknown_api"
         )
-        if overdue and api.cookie and instance.answered_calls is not instance.listener:
+        unproven = overdue and api.cookie and instance.answered_calls is not instance.listener
+        if unproven and await api.is_dsh():  # early in a boot, every path is unknown
             await api.active_plugins()  # a boot that hangs still answers calls
             instance.answered_calls = instance.listener
         return Sighting("starting")

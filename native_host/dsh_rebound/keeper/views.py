@@ -153,6 +153,7 @@ class InstanceView(msgspec.Struct, kw_only=True):
     desktop: bool
     bridge: bool
     conflicts: list[str]
+    revision: str | None
     login: bool
     problem: Problem | None
     job: Progress | None

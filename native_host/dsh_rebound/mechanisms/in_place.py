@@ -22,10 +22,10 @@ class InPlace(Mechanism):
         pid: Pid | None,
         grace: float,
         stopping: Callable[[], bool],
-        cache: str | None,
+        preload: str | None,
     ) -> None:
         """`stopping` says whether the old boot still holds the process."""
-        self.name, self.evidence, self._cache = choice.name, choice.evidence, cache
+        self.name, self.evidence, self._preload = choice.name, choice.evidence, preload
         self._bridge, self._pid, self._grace, self._stopping = bridge, pid, grace, stopping
         self._lasting = _lasting(pid) if pid and self.name == "wrapper" else pid
 
@@ -36,7 +36,7 @@ class InPlace(Mechanism):
 
     async def restart(self) -> None:
         try:
-            await self._reachable().restart(self._cache)
+            await self._reachable().restart(self._preload)
         except ReboundError as error:
             if error.code != "not_running":  # a DSH that hangs up is on its way out either way
                 raise

@@ -4,7 +4,7 @@ import os
 
 import msgspec
 
-from dsh_rebound.dsh import compile_cache
+from dsh_rebound.dsh import quick_boot
 from dsh_rebound.dsh.command import Launch
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper import sighting
@@ -17,7 +17,7 @@ from dsh_rebound.mechanisms.managed import Managed, has_forgotten
 from dsh_rebound.mechanisms.owner import Owner
 from dsh_rebound.mechanisms.relaunch import Relaunch
 
-_OF_THE_MOMENT = ("_", "SHLVL", "OLDPWD", "PWD", "NODE_COMPILE_CACHE")
+_OF_THE_MOMENT = ("_", "SHLVL", "OLDPWD", "PWD")
 
 
 def last_launch(instance: Instance, offered: dict[str, str]) -> tuple[Launch | None, list[str]]:
@@ -91,6 +91,9 @@ def build(instance: Instance, chosen: Choice, offered: dict[str, str] | None = N
     settings = instance.context.settings().restart
     grace = settings.stop_grace_seconds
     pid = listener.pid if listener and listener.launch else None
+    # A start, which is also the second attempt after a failed restart, takes no shortcut.
+    quick = settings.quick_boot and instance.up and journal.started
+    preload = quick_boot.prepare() if quick else None
     if chosen.name in in_place.NAMES:
         old = journal.boot.bridge if journal.boot else None
 
@@ -99,8 +102,7 @@ def build(instance: Instance, chosen: Choice, offered: dict[str, str] | None = N
             return bool(record and record.boot_id == old and record.exit_code is None)
 
         ours = journal.pid if journal.started else None
-        cache = str(compile_cache.folder()) if ours and settings.compile_cache else None
-        return in_place.InPlace(chosen, instance.bridge, ours, grace, stopping, cache)
+        return in_place.InPlace(chosen, instance.bridge, ours, grace, stopping, preload)
     if chosen.name == "command":
         command = [list(settings.command)]
         own = Owner(name="command", evidence=chosen.evidence, restart=command, start=command)
@@ -112,8 +114,7 @@ def build(instance: Instance, chosen: Choice, offered: dict[str, str] | None = N
     launch, missing = last_launch(instance, offered or {})
     if not launch:
         raise ReboundError("no_mechanism", "The command that started this DSH is not known.")
-    env = compile_cache.applied_to(launch.env, wanted=settings.compile_cache)
-    launch = msgspec.structs.replace(launch, env=env)
+    launch = msgspec.structs.replace(launch, env=quick_boot.added_to(launch.env, preload))
     mechanism = Relaunch(launch, instance.address, pid, grace, instance.log, owner)
     if missing:
         message = f"These variables could not be restored: {', '.join(missing)}."

@@ -1,0 +1,36 @@
+// The moment it is ready, DSH compares its whole profile with the disk again. That takes it longer
+// than reconnecting every page does, so the pages and the resumed turns get a head start.
+const { registerHooks } = require('node:module')
+
+const RELOADER = '@deepseek-ai/dsh-hmr'
+const HEAD_START_MS = 1500
+
+/** @param {any} prototype */
+function delayFirstComparison(prototype) {
+  const { reconcileProfile } = prototype
+  if (!reconcileProfile) return
+  prototype.reconcileProfile = async function (/** @type {unknown[]} */ ...given) {
+    prototype.reconcileProfile = reconcileProfile
+    await new Promise((resolve) => {
+      setTimeout(resolve, HEAD_START_MS)
+      this.ctx.effect(() => resolve) // a stop does not wait for it
+    })
+    return reconcileProfile.apply(this, given)
+  }
+}
+
+exports.giveHeadStart = () => {
+  const hooks = registerHooks({
+    resolve(specifier, context, next) {
+      const found = next(specifier, context)
+      if (specifier === RELOADER) {
+        Promise.resolve()
+          .then(() => (hooks.deregister(), import(found.url)))
+          .then((loaded) => delayFirstComparison(loaded.default.prototype))
+          .catch(() => {}) // DSH reports its own failure to load it
+      }
+      return found
+    },
+  })
+  return () => hooks.deregister()
+}

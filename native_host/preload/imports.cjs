@@ -1,0 +1,108 @@
+// Remembers which file each import within DSH's own installation leads to. Plugins' imports are
+// left to Node, and the files themselves are always read afresh.
+const fs = require('node:fs')
+const { registerHooks } = require('node:module')
+const { basename, dirname, join, sep } = require('node:path')
+const { isSea } = require('node:sea')
+const { fileURLToPath, pathToFileURL } = require('node:url')
+const { crc32 } = require('node:zlib')
+const { replace } = require('./files.cjs')
+
+/**
+ * @typedef {object} Memory
+ * @property {string} setUp
+ * @property {Record<string, string>} witnesses Paths that decided the imports, each with its stamp.
+ * @property {Record<string, {url: string, format?: string | null}>} imports
+ */
+
+/** @param {string} path For a folder, it changes when an entry comes, goes or is linked anew. */
+function stamp(path) {
+  const stats = fs.statSync(path, { throwIfNoEntry: false })
+  return stats ? `${stats.ino} ${stats.ctimeMs}` : ''
+}
+
+/** The folder that holds DSH with all that it depends on. A checkout has none. */
+function installation() {
+  if (isSea()) return pathToFileURL('/snapshot/').href
+  return /^.*?\/node_modules\//.exec(pathToFileURL(fs.realpathSync(process.argv[1])).href)?.[0]
+}
+
+/**
+ * Everything that Node looks at around a file when it resolves an import from it or to it.
+ * @param {string} file
+ * @param {string} specifier
+ */
+function* surroundings(file, specifier) {
+  const scope = specifier.startsWith('@') ? specifier.split('/')[0] : ''
+  yield dirname(file)
+  for (let folder = file; `${folder}${sep}`.includes(`${sep}node_modules${sep}`); ) {
+    folder = dirname(folder)
+    if (basename(folder) === 'node_modules') continue
+    yield* ['package.json', 'node_modules', join('node_modules', scope)].map((name) => join(folder, name))
+  }
+}
+
+/**
+ * @param {string} file
+ * @param {string} setUp
+ * @returns {Memory} Empty if anything has changed.
+ */
+function recall(file, setUp) {
+  try {
+    /** @type {Memory} */
+    const stored = JSON.parse(fs.readFileSync(file, 'utf8'))
+    const unchanged = Object.entries(stored.witnesses).every(([path, then]) => stamp(path) === then)
+    if (stored.setUp === setUp && stored.imports && unchanged) return stored
+  } catch {
+    // There is none yet.
+  }
+  return { setUp, witnesses: { [process.execPath]: stamp(process.execPath) }, imports: {} }
+}
+
+/**
+ * @param {string} cache
+ * @param {string} flags Node's own, which can change what an import means.
+ * @returns {() => void} Saves what is new, and leaves all later imports to Node.
+ */
+exports.rememberImports = (cache, flags) => {
+  const root = installation()
+  if (!root) return () => {}
+
+  const setUp = `${process.execPath} ${root} ${flags}`
+  const file = join(cache, `imports-${crc32(setUp)}.json`)
+  const memory = recall(file, setUp)
+  /** @type {Map<string, {specifier: string, urls: string[]}>} */
+  const learnt = new Map()
+
+  const hooks = registerHooks({
+    resolve(specifier, context, next) {
+      const { parentURL, conditions, importAttributes } = context
+      const plain = conditions.includes('import') && !importAttributes?.type && !specifier.startsWith('#')
+      if (!plain || !parentURL?.startsWith(root)) return next(specifier, context)
+      const key = `${parentURL} ${specifier}`
+      if (memory.imports[key]) return { ...memory.imports[key], shortCircuit: true }
+      const found = next(specifier, context)
+      if (found.url.startsWith(root)) {
+        memory.imports[key] = { url: found.url, format: found.format }
+        learnt.set(key, { specifier, urls: [parentURL, found.url] })
+      }
+      return found
+    },
+  })
+
+  return () => {
+    hooks.deregister()
+    if (!learnt.size) return
+    // The single-file build's files can't change unless the executable does.
+    for (const { specifier, urls } of isSea() ? [] : learnt.values()) {
+      for (const path of urls.flatMap((url) => [...surroundings(fileURLToPath(url), specifier)])) {
+        if (path in memory.witnesses) continue
+        const changedAt = fs.statSync(path, { throwIfNoEntry: false })?.ctimeMs ?? 0
+        if (changedAt >= performance.timeOrigin) return // perhaps after Node had looked
+        memory.witnesses[path] = stamp(path)
+      }
+    }
+    learnt.clear()
+    replace(file, JSON.stringify(memory))
+  }
+}
