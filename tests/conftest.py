@@ -50,10 +50,24 @@ def pytest_runtest_makereport(item):
     return report
 
 
+@pytest.fixture(scope="session")
+def boot_cache(tmp_path_factory):
+    """Filled by one boot, and shared by the tests of a worker."""
+    cache = tmp_path_factory.mktemp("boot-cache")
+    with World() as world:
+        world.share_cache(cache)
+        dsh = world.start()
+        world.finished(world.new_session("hello"))
+        dsh.terminate()
+        dsh.wait()
+    return cache
+
+
 @pytest.fixture
-def world():
+def world(boot_cache):
     """A scratch user. DSH is not started yet."""
     with World() as made:
+        made.share_cache(boot_cache)
         yield made
 
 

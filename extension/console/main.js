@@ -2,9 +2,9 @@
 import { instanceCards, troubleCard } from '../shared/cards.js'
 import { Controls } from '../shared/controls.js'
 import { button, h, update } from '../shared/dom.js'
-import { findings, isUp, stateLabel } from '../shared/instances.js'
+import { findings, stateLabel } from '../shared/instances.js'
 import { byId, historyTable, pageLink } from '../shared/page.js'
-import { shortName } from '../shared/places.js'
+import { isUp, shortName } from '../shared/places.js'
 import { followLog } from './log.js'
 import { returnToDsh } from './return.js'
 

@@ -1,6 +1,7 @@
 // The button in DSH's sidebar, and the cards above it.
 import { generalCards, instanceCards } from '../shared/cards.js'
 import { Controls } from '../shared/controls.js'
+import { isUp } from '../shared/places.js'
 import { clock, h, onPress, svg, update } from '../shared/dom.js'
 
 const SLOT = '[data-slot="sidebar.footer.action"]'
@@ -40,8 +41,6 @@ export function addSidebar(link, base, css) {
   const row = island('dsh-rebound-button', css, [h('div', { class: 'row' }, restart, settings, announcer)])
   const panel = island('dsh-rebound-cards', css, [cards])
 
-  const isDown = () => ['stopped', 'failed'].includes(controls.view?.state ?? '')
-
   async function press() {
     if (controls.asking) return controls.dismiss()
     await controls.begin('restart')
@@ -52,7 +51,7 @@ export function addSidebar(link, base, css) {
     const { view } = controls
     const { t } = link
     const phase = view?.job?.steps.at(-1)?.phase
-    const name = t(isDown() && !phase ? 'startDsh' : 'restartDsh')
+    const name = t(view && !isUp(view) && !phase ? 'startDsh' : 'restartDsh')
     if (!name) return
     row.hidden = Boolean(view?.desktop)
     row.lang = panel.lang = link.language

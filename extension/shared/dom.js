@@ -63,11 +63,12 @@ function tick(root) {
   const now = Date.now() / 1000
   for (const time of root.querySelectorAll('time')) {
     const { since, until } = time.dataset
-    if (since) time.textContent = `${Math.max(0, now - Number(since)).toFixed(1)} s`
-    if (until) {
-      const left = Math.max(0, Math.ceil(Number(until) - now))
-      time.textContent = `${Math.floor(left / 60)}:${`${left % 60}`.padStart(2, '0')}`
-    }
+    const left = Math.max(0, Math.ceil(Number(until) - now))
+    // Whole seconds: each repaint takes processor time from the boot.
+    const text = since
+      ? `${Math.max(0, Math.floor(now - Number(since)))} s`
+      : `${Math.floor(left / 60)}:${`${left % 60}`.padStart(2, '0')}`
+    if (time.textContent !== text) time.textContent = text
   }
 }
 
@@ -81,7 +82,7 @@ function keepTime(root) {
   tick(root)
   if (!root.querySelector('time[data-since], time[data-until]')) return void ticking.delete(root)
   ticking.add(root)
-  setTimeout(() => keepTime(root), 100)
+  setTimeout(() => keepTime(root), 200)
 }
 
 /**

@@ -2,13 +2,10 @@
 import { generalCards, instanceCards, troubleCard } from './cards.js'
 import { Controls } from './controls.js'
 import { button, clock, h, update } from './dom.js'
-import { shortName } from './places.js'
+import { isUp, shortName } from './places.js'
 
 /** @typedef {import('./protocol.js').InstanceView} InstanceView */
 /** @typedef {import('./link.js').Link} Link */
-
-/** @param {InstanceView} view */
-export const isUp = (view) => view.state !== 'stopped' && view.state !== 'failed'
 
 /**
  * @param {Link} link

@@ -23,3 +23,6 @@ export function hostPattern(url) {
   const { protocol, hostname } = new URL(url)
   return `${protocol}//${hostname}/*`
 }
+
+/** @param {InstanceView} view */
+export const isUp = (view) => view.state !== 'stopped' && view.state !== 'failed'

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 import msgspec
 
@@ -39,6 +39,11 @@ def replace(path: Path, content: bytes, *, durable: bool = True, mode: int = 0o6
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise ReboundError("disk", f"Could not write {path}: {error.strerror}.") from error
+
+
+def tail(file: IO[bytes], size: int) -> bytes:
+    file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+    return file.read(size)
 
 
 def contents(folder: Path) -> dict[Path, bytes]:

@@ -6,7 +6,7 @@ import threading
 from typing import TYPE_CHECKING, BinaryIO, NoReturn
 
 if TYPE_CHECKING:
-    from dsh_rebound.keeper.client import Client
+    from dsh_rebound.keeper.connection import Connection
 
 _sending = threading.Lock()
 
@@ -28,7 +28,7 @@ def _send(text: bytes) -> None:
         nativemessaging.send_message_raw(text.decode())
 
 
-def _from_keeper(keeper: "Client") -> NoReturn:
+def _from_keeper(keeper: "Connection") -> NoReturn:
     """Leaving tells the extension to connect again, which starts a new keeper."""
     try:
         while True:

@@ -12,6 +12,10 @@ def state_dir() -> Path:
     return platformdirs.user_state_path(_APP, appauthor=False)
 
 
+def keeper_lock() -> Path:
+    return state_dir() / "keeper.lock"
+
+
 def data_dir() -> Path:
     """What `install` copies out of the package."""
     return platformdirs.user_data_path(_APP, appauthor=False)

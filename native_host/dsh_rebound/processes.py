@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Self
@@ -19,6 +20,13 @@ class Pid(msgspec.Struct, frozen=True):
         # Linux derives start times from its boot time, which moves when the clock is set.
         since = psutil.boot_time() if psutil.LINUX else 0
         return cls(process.pid, round(process.create_time() - since, 2))
+
+    @property
+    def began(self) -> float:
+        """By the clock. Linux's own figure can be a second early, as its boot time is rounded."""
+        if sys.platform == "linux":
+            return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + self.started
+        return self.started
 
     def process(self) -> psutil.Process | None:
         """The process, if it is still the same one and has not finished."""

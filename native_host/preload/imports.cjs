@@ -1,16 +1,15 @@
 // Remembers which file each import within DSH's own installation leads to. Plugins' imports are
 // left to Node, and the files themselves are always read afresh.
+const { hash } = require('node:crypto')
 const fs = require('node:fs')
 const { registerHooks } = require('node:module')
 const { basename, dirname, join, sep } = require('node:path')
 const { isSea } = require('node:sea')
 const { fileURLToPath, pathToFileURL } = require('node:url')
-const { crc32 } = require('node:zlib')
 const { replace } = require('./files.cjs')
 
 /**
  * @typedef {object} Memory
- * @property {string} setUp
  * @property {Record<string, string>} witnesses Paths that decided the imports, each with its stamp.
  * @property {Record<string, {url: string, format?: string | null}>} imports
  */
@@ -34,29 +33,29 @@ function installation() {
  */
 function* surroundings(file, specifier) {
   const scope = specifier.startsWith('@') ? specifier.split('/')[0] : ''
-  yield dirname(file)
-  for (let folder = file; `${folder}${sep}`.includes(`${sep}node_modules${sep}`); ) {
+  const isInstalled = (/** @type {string} */ path) => `${path}${sep}`.includes(`${sep}node_modules${sep}`)
+  for (let folder = file; isInstalled(folder); ) {
     folder = dirname(folder)
     if (basename(folder) === 'node_modules') continue
+    if (isInstalled(folder)) yield folder
     yield* ['package.json', 'node_modules', join('node_modules', scope)].map((name) => join(folder, name))
   }
 }
 
 /**
  * @param {string} file
- * @param {string} setUp
  * @returns {Memory} Empty if anything has changed.
  */
-function recall(file, setUp) {
+function recall(file) {
   try {
     /** @type {Memory} */
     const stored = JSON.parse(fs.readFileSync(file, 'utf8'))
     const unchanged = Object.entries(stored.witnesses).every(([path, then]) => stamp(path) === then)
-    if (stored.setUp === setUp && stored.imports && unchanged) return stored
+    if (stored.imports && unchanged) return stored
   } catch {
     // There is none yet.
   }
-  return { setUp, witnesses: { [process.execPath]: stamp(process.execPath) }, imports: {} }
+  return { witnesses: { [process.execPath]: stamp(process.execPath) }, imports: {} }
 }
 
 /**
@@ -68,15 +67,16 @@ exports.rememberImports = (cache, flags) => {
   const root = installation()
   if (!root) return () => {}
 
-  const setUp = `${process.execPath} ${root} ${flags}`
-  const file = join(cache, `imports-${crc32(setUp)}.json`)
-  const memory = recall(file, setUp)
+  const setUp = hash('sha256', `${process.execPath} ${root} ${flags}`)
+  const file = join(cache, `imports-${setUp}.json`)
+  const memory = recall(file)
   /** @type {Map<string, {specifier: string, urls: string[]}>} */
   const learnt = new Map()
 
   const hooks = registerHooks({
     resolve(specifier, context, next) {
       const { parentURL, conditions, importAttributes } = context
+      // DSH has a say in what a `require` means. It has had its say on an `import` by now.
       const plain = conditions.includes('import') && !importAttributes?.type && !specifier.startsWith('#')
       if (!plain || !parentURL?.startsWith(root)) return next(specifier, context)
       const key = `${parentURL} ${specifier}`

@@ -91,7 +91,7 @@ def sessions(rounds, stored, running):
         world.begin(bridge=True)
         for _ in range(running):
             world.mid_answer("queued")
-        for _ in range(rounds):
+        for _ in range(rounds + 1):
             time.sleep(2)
             calm(world)
             count, began = len(world.model.requests), time.time()
@@ -103,7 +103,7 @@ def sessions(rounds, stored, running):
             shares.append(at["stop"] - began + first)
             wholes.append(world.model.requests[-1].at - at["resume"])
     return {
-        "our share, ms": statistics.median(shares) * 1000,
-        "first resumed request after verify, ms": statistics.median(firsts) * 1000,
-        "last resumed request after verify, ms": statistics.median(wholes) * 1000,
+        "our share, ms": statistics.median(shares[1:]) * 1000,
+        "first resumed request after verify, ms": statistics.median(firsts[1:]) * 1000,
+        "last resumed request after verify, ms": statistics.median(wholes[1:]) * 1000,
     }

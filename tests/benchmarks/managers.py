@@ -50,7 +50,7 @@ def _measure(manager, rounds):
     keeper = load(world.state / "keeper.json", endpoint.Endpoint, 1)
 
     def through_us():
-        with client.Client(keeper) as connection:
+        with client.reach(keeper) as connection:
             outcome = connection.ask(protocol.Restart(url=world.url))
         assert outcome["ok"] and outcome["mechanism"] == manager.name, outcome
 

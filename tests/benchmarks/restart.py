@@ -109,6 +109,11 @@ class Ways:
             time.sleep(0.01)
         return ended[0]
 
+    def warm_up(self):
+        """The first restart through us fills the caches that all later ones use."""
+        self.world.ok("restart")
+        self.page.wait_for_timeout(4000)
+
     def tidy(self):
         if self.popup:
             self.popup.close()
@@ -119,7 +124,7 @@ WAYS = ("sidebar", "toolbar", "shortcut", "cli", "agent", "sidebar_cold_keeper",
 
 
 def measure(rounds, sessions, plugins, *, reload=False, ways=WAYS):
-    """Medians in seconds. Every way is taken once in each round."""
+    """Medians in seconds. Each round takes every way once, and the yardsticks twice."""
     times = defaultdict(list)
     with Untouched() as untouched, World() as world:
         for each in (untouched, world):
@@ -132,19 +137,19 @@ def measure(rounds, sessions, plugins, *, reload=False, ways=WAYS):
         with browsers.chromium(world) as browser:
             usual, ours = Tab(browser, untouched), Tab(browser, world)
             doing = Ways(world, browser, ours)
+            doing.warm_up()
             for _ in range(rounds):
-                calm(world, untouched)
-                usual.page.bring_to_front()
-                began = time.time()
-                times["floor"].append(untouched.floor())
-                usual.usable_after(began)
-                usual.page.reload()
-                calm(world, untouched)
-                began = time.time()
-                usual.page.evaluate(USUAL_PAGE)
-                times["baseline"].append(usual.reloaded_after(began))
-                ours.page.bring_to_front()
                 for mechanism in ("in-place", "relaunch"):
+                    usual.page.goto("about:blank")
+                    calm(world, untouched)
+                    times["floor"].append(untouched.floor())
+                    usual.page.goto(untouched.url)
+                    usual.page.bring_to_front()
+                    calm(world, untouched)
+                    began = time.time()
+                    usual.page.evaluate(USUAL_PAGE)
+                    times["baseline"].append(usual.reloaded_after(began))
+                    ours.page.bring_to_front()
                     restart = {"mechanism": mechanism, "storm_restarts": 1000}
                     world.configure(restart=restart, approval={"required": False})
                     for way in ways:

@@ -72,6 +72,7 @@ class Tab:
 
 def calm(*worlds):
     """Wait until the machine has stopped working off the last restart."""
+    time.sleep(1.5)  # DSH's look at its profile, which a restart puts off
     processes = [process for world in worlds for process in world.processes()]
 
     def used():

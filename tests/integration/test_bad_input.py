@@ -173,6 +173,15 @@ def test_wrong_usage_exits_with_2_and_failure_with_1(world):
         assert "hush" not in done.stdout + done.stderr
 
 
+def test_keys_from_dot_env_and_the_credentials_file_are_kept_out_of_the_log(world):
+    (world.home / ".env").write_text("\ufeffOTHER_API_KEY='kept-in-dot-env'\r\n")
+    world.begin(bridge=False)
+    world.call("credentials/set", ref="THIRD_API_KEY", value="kept-by-dsh-itself")
+    with world.output.open("a") as log:
+        log.write("sent kept-in-dot-env and kept-by-dsh-itself\n")
+    assert world.ok("logs")["lines"][-1] == "sent [redacted] and [redacted]"
+
+
 def test_a_log_of_5_mb_is_read_whole_in_frames_under_1_mib_and_stays_text(plain):
     lines = [f'{number} "quoted" \\ 中文 \x1b[2J{"x" * 80}' for number in range(50_000)]
     with plain.output.open("a") as log:

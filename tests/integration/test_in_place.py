@@ -105,8 +105,7 @@ def test_twenty_restarts_in_tool_calls_pile_nothing_up_and_leave_every_session_w
         assert (done["pid"], done["resumed"]) == (dsh.pid, [session])
         sizes.append((dsh.num_fds(), world.keeper().num_fds(), len(world.processes())))
 
-    cache = {"NODE_COMPILE_CACHE": str(world.state / "compile-cache")}
-    assert (dsh.cmdline(), dsh.environ()) == (launch[0], launch[1] | cache)
+    assert (dsh.cmdline(), dsh.environ()) == launch
     for series in zip(*sizes, strict=True):
         assert min(series[-5:]) <= max(series[:5])
     world.ok("stop", "--now")

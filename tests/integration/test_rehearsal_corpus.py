@@ -133,7 +133,7 @@ def test_a_fatal_config_is_found_and_safe_mode_gets_past_it(box, name):
     assert (plugin or path.name) in diagnosis.summary
 
     rehearser = corpus.rehearser_for(box)
-    assert rehearser.enter_safe_mode(diagnosis.blamed) == [plugin or str(path)]
+    assert rehearser.repairs.enter_safe_mode(diagnosis.blamed) == [plugin or str(path)]
     box.start()
-    rehearser.leave_safe_mode()
+    rehearser.repairs.leave_safe_mode()
     assert path.read_text() == text

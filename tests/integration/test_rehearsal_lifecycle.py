@@ -181,17 +181,21 @@ def test_from_a_sudden_death_through_safe_mode_and_rollback(box):
     diagnosis = diagnose(box.output.read_text(), rehearser.launch, rehearser.last_change)
     assert diagnosis.blamed == ["silent"]
 
-    assert rehearser.enter_safe_mode(diagnosis.blamed) == rehearser.safe_mode() == ["silent"]
+    assert (
+        rehearser.repairs.enter_safe_mode(diagnosis.blamed)
+        == rehearser.repairs.safe_mode()
+        == ["silent"]
+    )
     began = time.time()
     box.start()
     assert (corpus.phases(box)["old"], corpus.phases(box)["silent"]) == ("active", None)
     asyncio.run(rehearser.mark_good(began))
 
-    assert "silent" in rehearser.rollback_preview().diff
-    rehearser.rollback()
-    assert (patch.read_text(), rehearser.safe_mode()) == (good, [])
+    assert "silent" in rehearser.repairs.rollback_preview().diff
+    rehearser.repairs.rollback()
+    assert (patch.read_text(), rehearser.repairs.safe_mode()) == (good, [])
     assert not (box.home / "cordis.patch.yml").exists()
-    rehearser.undo_rollback()
+    rehearser.repairs.undo_rollback()
     assert patch.read_text() == broken
 
 
@@ -226,8 +230,8 @@ def test_safe_mode_reaches_a_row_with_no_id_in_an_overlay(box):
     overlay = corpus.write(box.work / "extra.yml", "- insert:\n  - name: ./bad.mjs\n")
     rehearser = corpus.rehearser_for(box, **QUICK)
     rehearser.launch = corpus.launch_of(box, "--patch", "extra.yml")
-    rehearser.enter_safe_mode([])
+    rehearser.repairs.enter_safe_mode([])
     verdict = asyncio.run(rehearser.check(by_person=False))
     assert (verdict.outcome, [report.outcome for report in verdict.plugins]) == ("ok", ["skipped"])
-    rehearser.leave_safe_mode()
+    rehearser.repairs.leave_safe_mode()
     assert overlay.read_text() == "- insert:\n  - name: ./bad.mjs\n"

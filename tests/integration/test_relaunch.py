@@ -41,16 +41,16 @@ def test_the_new_dsh_has_the_same_command_folder_and_environment_and_no_secret_i
         "NO_PROXY": "127.0.0.1",
         "ODD": "中 a\nb",
     }
-    old = psutil.Process(world.begin(bridge=False).pid)
+    old = psutil.Process(world.begin(bridge=False, env=world.dsh_env).pid)
     before = (old.cmdline(), old.cwd(), old.environ())
 
     done = world.ok("restart")
 
     new = psutil.Process(done["pid"])
     environment = new.environ()
-    assert environment.pop("NODE_COMPILE_CACHE") == str(world.state / "compile-cache")
+    environment["NODE_OPTIONS"] = environment["NODE_OPTIONS"].removeprefix(world.quick_boot)
     assert (new.cmdline(), new.cwd(), environment) == before
-    world.configure(restart={"compile_cache": False})
+    world.configure(restart={"quick_boot": False})
     assert psutil.Process(world.ok("restart")["pid"]).environ() == before[2]
     assert "output now goes to" in done["notes"][0]["message"]
     logged = until(lambda: [x for x in world.ok("logs")["lines"] if "dsh web: http" in x])

@@ -4,6 +4,7 @@ import itertools
 import random
 import sys
 import time
+import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, suppress
@@ -12,10 +13,7 @@ import msgspec
 import psutil
 from playwright.sync_api import Error as BrowserError
 
-from dsh_rebound import files
 from dsh_rebound.keeper import protocol
-from dsh_rebound.keeper.client import Client
-from dsh_rebound.keeper.endpoint import Endpoint
 from dsh_rebound.sandbox import browsers
 from dsh_rebound.sandbox.model import Wait
 from tests.support.browser import open_session, restart_button
@@ -62,7 +60,7 @@ class Trial:
         sessions = [world.mid_answer(*queue) for queue in queues]
         before = world.status_when(lambda status: len(status["running"]) == 2 and not status["job"])
         doomed = self.victims(victim)
-        with Client(files.load(world.state / "keeper.json", Endpoint, 1)) as watcher:
+        with world.connect() as watcher:
             watcher.send(msgspec.json.encode(protocol.Watch()))
             restart_button(self.page).click()
             self.page.get_by_role("button", name="When they finish").click(no_wait_after=True)
@@ -116,9 +114,9 @@ def run(rounds, seed, *, bridge):
                 print(f"round {tally.total() + 1}: {victim} at {phase}", flush=True)
                 trial.play(victim, phase)
                 tally[victim] += 1
-        except BaseException:
-            print(world.post_mortem())
-            raise
+        except Exception:
+            print(world.post_mortem(), traceback.format_exc())
+            raise AssertionError(f"Round {tally.total() + 1} failed.") from None
         finally:
             trial.close_browser()
     return tally

@@ -1,6 +1,7 @@
 """The sandbox, with the words that tests are written in."""
 
 import json
+import shutil
 import subprocess
 import sys
 import threading
@@ -10,13 +11,12 @@ from contextlib import suppress
 import psutil
 import tomlkit
 
-from dsh_rebound import files
+from dsh_rebound import files, paths
 from dsh_rebound.dsh import events
 from dsh_rebound.dsh.process import launch_of
 from dsh_rebound.errors import ReboundError
-from dsh_rebound.keeper import protocol
-from dsh_rebound.keeper.client import Client, Gone
-from dsh_rebound.keeper.endpoint import Endpoint
+from dsh_rebound.keeper import client, protocol
+from dsh_rebound.keeper.endpoint import Endpoint, Gone
 from dsh_rebound.sandbox import user
 from dsh_rebound.sandbox.model import Wait
 from dsh_rebound.sandbox.world import Sandbox, until
@@ -38,10 +38,28 @@ class World(Sandbox):
         super().__init__(self._answer, **options)
         self.release = threading.Event()
         self.rules = {CARRY_ON: [RESUMED], "SLOW": [HALF, Wait(self.release), " and the rest."]}
-        self.bridge = False
+        self.bridge = self._warm = False
         state, config = FOLDERS.get(sys.platform, FOLDERS["linux"])
         self.state = self.user / state / "dsh-rebound"
         self.settings_file = self.user / config / "dsh-rebound/settings.toml"
+
+    @property
+    def quick_boot(self):
+        """What a restart puts before `NODE_OPTIONS`."""
+        return f'--require "{(self.state / "quick-boot/preload/index.cjs").as_posix()}" '
+
+    def share_cache(self, cache):
+        """Boot as quickly as a user who has restarted before, also the first time."""
+        files.private_dir(self.state)
+        shutil.copytree(paths.shipped("native_host/preload"), self.state / "quick-boot/preload")
+        (self.state / "quick-boot/cache").symlink_to(cache)
+        self._warm = True
+
+    def start(self, command=(), **options):
+        if self._warm and "NODE_OPTIONS" in self.dsh_env:
+            quick = {"NODE_OPTIONS": self.quick_boot + self.dsh_env["NODE_OPTIONS"]}
+            options.setdefault("env", self.dsh_env | quick)
+        return super().start(command, **options)
 
     def _answer(self, request):
         steps = next((steps for words, steps in self.rules.items() if words in request.news), None)
@@ -88,12 +106,15 @@ class World(Sandbox):
         url = url or (self.url if self.bridge else self.login_url)
         return self.status_when(lambda s: s["login"] and s["bridge"] == self.bridge, url)
 
-    def ask(self, request):
-        """Ask the running keeper directly, which is much quicker than the CLI."""
+    def connect(self):
         found = files.load(self.state / "keeper.json", Endpoint, 1)
         if not found:
             raise Gone
-        with Client(found) as keeper:
+        return client.reach(found)
+
+    def ask(self, request):
+        """Ask the running keeper directly, which is much quicker than the CLI."""
+        with self.connect() as keeper:
             return keeper.ask(request)
 
     def status_when(self, test, url=None, seconds=60):

@@ -124,7 +124,7 @@ def test_the_last_good_config_is_the_one_that_the_boot_found(profile, rehearser)
     assert wants_rehearsal(rehearser)
     write(profile / "cordis.patch.yml", "[")
     mark_good(rehearser, booted_at)
-    rehearser.rollback()
+    rehearser.repairs.rollback()
     assert (profile / "cordis.patch.yml").read_text() == ROWS
 
 

@@ -12,7 +12,7 @@ from dsh_rebound.rehearsal.events import Patience, Starting, beats_allowed
 from dsh_rebound.rehearsal.excuses import excuse
 from dsh_rebound.rehearsal.inputs import Scanner
 from dsh_rebound.rehearsal.judge import Reading
-from dsh_rebound.rehearsal.trial import Plan
+from dsh_rebound.rehearsal.plan import Plan
 from dsh_rebound.rehearsal.verdict import Finding
 from tests.support.corpus import write
 

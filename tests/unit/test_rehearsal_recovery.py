@@ -56,28 +56,28 @@ def disabled(path):
 
 def test_safe_mode_grows_spares_the_bridge_and_keeps_edits_made_meanwhile(patch, rehearser):
     before = append(patch, MORE)
-    assert rehearser.enter_safe_mode(["b"]) == disabled(patch) == ["b"]
-    assert rehearser.enter_safe_mode(["dsh-rebound"]) == disabled(patch) == ["b", "a"]
+    assert rehearser.repairs.enter_safe_mode(["b"]) == disabled(patch) == ["b"]
+    assert rehearser.repairs.enter_safe_mode(["dsh-rebound"]) == disabled(patch) == ["b", "a"]
     append(patch, "- id: mine\r\n")
-    assert rehearser.leave_safe_mode() == rehearser.safe_mode() == []
+    assert rehearser.repairs.leave_safe_mode() == rehearser.repairs.safe_mode() == []
     assert patch.read_bytes() == before + b"- id: mine\r\n"
 
 
 def test_invalid_yaml_is_stood_in_for_by_the_last_good_file(patch, rehearser):
     good, broken = patch.read_bytes(), append(patch, "- [oops\r\n")
-    assert rehearser.enter_safe_mode([]) == [str(patch)]
+    assert rehearser.repairs.enter_safe_mode([]) == [str(patch)]
     assert patch.read_bytes() == good
-    assert "-- [oops" in rehearser.rollback_preview().diff
-    rehearser.leave_safe_mode()
+    assert "-- [oops" in rehearser.repairs.rollback_preview().diff
+    rehearser.repairs.leave_safe_mode()
     assert patch.read_bytes() == broken
     assert not list(patch.parent.glob("*.rebound-*"))
 
 
 def test_an_edited_stand_in_and_the_original_both_survive(patch, rehearser):
     broken = append(patch, "- [oops\r\n")
-    rehearser.enter_safe_mode([])
+    rehearser.repairs.enter_safe_mode([])
     edited = append(patch, MORE)
-    [kept] = rehearser.leave_safe_mode()
+    [kept] = rehearser.repairs.leave_safe_mode()
     assert (patch.read_bytes(), patch.with_name(kept.rpartition("/")[2]).read_bytes()) == (
         edited,
         broken,
@@ -90,36 +90,36 @@ def test_a_blamed_bundle_is_taken_out_of_the_manifest_for_the_time_being(patch, 
     manifest = write(folder / "package.json", text)
     write(folder / "node_modules/pack/package.json", '{"dsh": {"bundle": {"patch": "p.yml"}}}')
     write(folder / "node_modules/pack/p.yml", "- {id: webserver, config: {}}\n")
-    assert rehearser.enter_safe_mode(["webserver"]) == ["webserver", "pack"]
+    assert rehearser.repairs.enter_safe_mode(["webserver"]) == ["webserver", "pack"]
     assert json.loads(manifest.read_text())["dsh"]["profile"]["bundles"] == [
         "@deepseek-ai/dsh-base"
     ]
-    rehearser.leave_safe_mode()
+    rehearser.repairs.leave_safe_mode()
     assert manifest.read_text() == text
 
 
 def test_rollback_shows_no_secret_keeps_the_bridge_and_can_be_undone(tmp_path, patch, rehearser):
     good = patch.read_bytes()
-    assert rehearser.rollback_preview().available is False
+    assert rehearser.repairs.rollback_preview().available is False
     broken = append(patch, "- [oops\r\n")
-    preview = rehearser.rollback_preview()
+    preview = rehearser.repairs.rollback_preview()
     assert preview.available
     assert "[redacted]" in preview.diff
     assert "inline-secret" not in preview.diff
-    rehearser.rollback()
+    rehearser.repairs.rollback()
     assert patch.read_bytes() == good
-    assert rehearser.rollback_preview().undo_available
+    assert rehearser.repairs.rollback_preview().undo_available
     assert not any(b"-secret" in path.read_bytes() for path in (tmp_path / "state").iterdir())
 
     since = append(patch, MORE)
-    [kept] = rehearser.undo_rollback()
+    [kept] = rehearser.repairs.undo_rollback()
     assert (patch.read_bytes(), (tmp_path / kept).read_bytes()) == (broken, since)
 
 
 @pytest.mark.parametrize("action", ["rollback", "undo_rollback"])
 def test_with_nothing_to_go_back_to_it_says_so(rehearser, action):
     with pytest.raises(ReboundError) as refused:
-        getattr(rehearser, action)()
+        getattr(rehearser.repairs, action)()
     assert refused.value.code == "not_found"
 
 

@@ -146,7 +146,7 @@ class Api:
             raise ReboundError("not_found", f"DSH no longer has the session {session}.")
         with known_shape("a session's projections"):
             values = found["values"]
-            tail = Tail([], events.inbox_of(values), values.get("title") or "", whole=False)
+            tail = Tail([], events.inbox_of(values), events.title_of(values), whole=False)
             await self._extend(session, tail, found.get("asOfSeq", -1))
         return tail
 

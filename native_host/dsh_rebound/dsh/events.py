@@ -8,6 +8,7 @@ import msgspec
 
 from dsh_rebound.errors import ReboundError
 
+_LONGEST_TITLE = 200
 OUR_PREFIX = "rebound-"
 Lane = Literal["next-step", "next-turn"]
 Ending = Literal["completed", "interrupted", "stopped", "blocked", "error", "limit", "other"]
@@ -134,6 +135,10 @@ def unknown_api(what: str) -> ReboundError:
     )
 
 
+def title_of(projections: dict[str, Any]) -> str:
+    return str(projections.get("title") or "")[:_LONGEST_TITLE]
+
+
 def inbox_of(projections: dict[str, Any]) -> Inbox:
     lanes: tuple[Lane, Lane] = ("next-step", "next-turn")
     inbox = projections.get("inbox") or {}
@@ -168,7 +173,7 @@ def parse(raw: Any) -> Event:
             case "session/end-seed":
                 return Loaded(seq, at)
             case "session/title":
-                return Titled(seq, at, data["title"])
+                return Titled(seq, at, data["title"][:_LONGEST_TITLE])
             case "turn/start":
                 return TurnStart(seq, at, data["turn"])
             case "turn/end":

@@ -161,7 +161,7 @@ def _listeners(process: psutil.Process, launch: Launch | None) -> Iterator[Liste
             if found.status == psutil.CONN_LISTEN:
                 pid, inode = Pid.of(process), _inode(process.pid, found.fd)
                 host, port = found.laddr.ip, found.laddr.port
-                ours, began = _is_ours(process), process.create_time()
+                ours, began = _is_ours(process), pid.began
                 yield Listener(
                     pid, process.name(), host, port, found.fd, inode, launch, ours, began
                 )

@@ -47,8 +47,11 @@ def taken_from(env: dict[str, str]) -> dict[str, str]:
     return {k: v for k, v in (env | {_VARIABLE: theirs}).items() if v or k != _VARIABLE}
 
 
-def prune() -> None:
-    """Upgrades of DSH and of Node leave entries behind that nothing reads again."""
+def prune(limit_bytes: int = _LIMIT_BYTES) -> None:
+    """Upgrades of DSH and of Node leave entries behind that nothing reads again.
+
+    The preload itself stays: a running DSH loads it again for each worker thread.
+    """
     cache = folder() / "cache"
-    if sum(file.stat().st_size for file in cache.rglob("*")) > _LIMIT_BYTES:
+    if sum(file.stat().st_size for file in cache.rglob("*")) > limit_bytes:
         shutil.rmtree(cache, ignore_errors=True)

@@ -47,6 +47,8 @@ class Session:
     taken_at: int = -1
     removed: set[str] = field(default_factory=set)
     """Keys of the messages that the user took out of the queue."""
+    asked: bool = False
+    """The model has been asked since DSH loaded the session."""
     answer: str = ""
     """The end of the answer being written."""
     thinking: str = ""
@@ -212,7 +214,8 @@ class Mirror:
             return
         match item:
             case {"type": "assistant-stream", "frame": {"type": "start"}}:
-                session.answer = session.thinking = ""
+                session.answer, session.thinking, session.asked = "", "", True
+                self._on_change(session, None)
             case {"type": "event", "event": raw}:
                 event = events.parse(raw)
                 if isinstance(event, Splice):
@@ -236,9 +239,10 @@ class Mirror:
         session.running = snapshot["hasMore"]
         for event in recent:
             session.apply(event)
-        session.seq, session.title = snapshot["cursor"], values.get("title") or ""
+        session.seq, session.title = snapshot["cursor"], events.title_of(values)
         session.inbox, session.has_goal = events.inbox_of(values), bool(values.get("goal"))
         attempt = snapshot.get("assistantStream", {}).get("activeAttempt", {})
+        session.asked = bool(attempt)
         for record in attempt.get("stream", ()):
             if record["type"] == "text-chunks":
                 session.write("".join(record["texts"]), thinking=False)

@@ -41,12 +41,13 @@ class Registration(msgspec.Struct, frozen=True):
 
 class Survey(msgspec.Struct):
     wanted: list[Registration] = []
-    confined: list[str] = []
-    """Browsers in a Snap or Flatpak, which can't start a program outside it."""
+    confined: dict[str, str] = {}
+    """Each browser that can't start a program outside its Snap or Flatpak, with which it is."""
 
     def advice(self) -> str:
+        names = " and ".join(f"{name} ({kind})" for name, kind in self.confined.items())
         return (
-            f"{' and '.join(self.confined)} can't start the native host from inside its sandbox. "
+            f"{names} can't start the native host from inside its sandbox. "
             "Install the browser from its maker's own package (.deb, .rpm or tarball), then run "
             "`dsh-rebound install` again. Firefox can also ask through the WebExtensions portal of "
             "xdg-desktop-portal, where the system has one."
@@ -111,7 +112,7 @@ def survey(platform: str = sys.platform) -> Survey:
         used = any(_expand(sign).exists() for sign in _places(browser, platform).signs)
         native = not all(map(_is_snap, commands)) or (used and not confinement)
         if not native and confinement:
-            found.confined.append(f"{name} ({confinement})")
+            found.confined[name] = confinement
         if native or (confinement and name == "Firefox"):  # the portal reads the usual place
             found.wanted += _registrations(name, browser, platform)
     return found

@@ -23,11 +23,10 @@ class Check(msgspec.Struct):
 
 def _browsers() -> Iterator[Check]:
     found, done = browsers.survey(), receipt.read().registrations
-    confined = [name.partition(" ")[0] for name in found.confined]
     working = False
     for registration in dict.fromkeys([*done, *found.wanted]):
         host, name = browsers.registered_host(registration), registration.browser
-        if name in confined:
+        if name in found.confined:
             continue
         if host and host.exists():
             working = True

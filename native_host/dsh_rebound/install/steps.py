@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 
 from dsh_rebound import __version__, files, paths
-from dsh_rebound.dsh import process
+from dsh_rebound.dsh import process, quick_boot
 from dsh_rebound.dsh.command import Command, Launch
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.install import browsers, copies, host_check, receipt
-from dsh_rebound.keeper import client, protocol
+from dsh_rebound.keeper import client, endpoint, protocol
 from dsh_rebound.keeper.views import Overview
 from dsh_rebound.rehearsal.safe_mode import SafeMode
 
@@ -55,8 +55,7 @@ def install(browser_dir: Path | None, dsh_home: Path | None, *, bridge: bool) ->
         copies.add_bridge(home)
     notes = _await_bridges(homes)
 
-    confined = [name.partition(" ")[0] for name in found.confined]
-    usable = list(dict.fromkeys(r.browser for r in found.wanted if r.browser not in confined))
+    usable = list(dict.fromkeys(r.browser for r in found.wanted if r.browser not in found.confined))
     if found.confined and not usable:
         raise ReboundError("install_failed", found.advice())
     if found.confined:
@@ -92,13 +91,14 @@ def uninstall() -> list[str]:
         copies.remove_bridge(home)
     for registration in done.registrations:
         browsers.unregister(registration)
-    with suppress(client.Gone):
+    with suppress(endpoint.Gone):
         if keeper := client.running():
             client.retire(keeper)
     copied = [str(copies.extension_dir())] if copies.extension_dir().exists() else []
     # On macOS and Windows this folder also holds the settings and the history.
     for name in ("extension", "manifests"):
         shutil.rmtree(paths.data_dir() / name, ignore_errors=True)
+    quick_boot.prune(0)
     receipt.path().unlink(missing_ok=True)
     bridges = [f"the bridge in {home}" for home in homes]
     return [*bridges, *(registration.manifest for registration in done.registrations), *copied]

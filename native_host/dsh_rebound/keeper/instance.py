@@ -125,7 +125,7 @@ class Instance:
     def title(self, session: str) -> str:
         owed = self.journal.owed.get(session)
         found = self.sessions.get(session) or (owed and owed.seen) or self.journal.seen.get(session)
-        return found.title[:200] if found else ""
+        return found.title if found else ""
 
     def offer(self, route: Address, cookies: dict[str, str]) -> None:
         """Take a way to this DSH, and any login that comes with it."""

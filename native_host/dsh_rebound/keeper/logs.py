@@ -8,9 +8,11 @@ from weakref import WeakKeyDictionary
 
 from dsh_rebound.dsh.profile_secrets import known_secrets
 from dsh_rebound.errors import ReboundError
+from dsh_rebound.files import tail
 from dsh_rebound.keeper.instance import Instance
 from dsh_rebound.keeper.views import LogPage
-from dsh_rebound.mechanisms.owner import Argv, Owner, ask
+from dsh_rebound.mechanisms.commands import Argv, ask
+from dsh_rebound.mechanisms.owner import Owner
 from dsh_rebound.redact import redact
 
 _PAGE_BYTES = 256 << 10
@@ -57,8 +59,7 @@ def _files(instance: Instance) -> list[str]:
 def _end_of(path: str) -> bytes:
     try:
         with Path(path).open("rb") as file:
-            file.seek(max(0, os.fstat(file.fileno()).st_size - _WINDOW_BYTES - 1))
-            return file.read(2 * _WINDOW_BYTES)
+            return tail(file, _WINDOW_BYTES + 1)
     except OSError:
         return b""
 

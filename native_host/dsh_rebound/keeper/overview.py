@@ -38,7 +38,7 @@ def view(instance: Instance) -> InstanceView:
         problem=Problem.of(problem) if problem else None,
         job=Progress(job.id, job.action, job.by, job.steps, job.deadline, waiting) if job else None,
         pending=journal.pending,
-        running=[Conversation(s.id, s.title[:200]) for s in sessions if s.running][:_LISTED],
+        running=[Conversation(s.id, s.title) for s in sessions if s.running][:_LISTED],
         jobs=[label[:200] for session in sessions for label in session.jobs.values()][:_LISTED],
         terminals=[name[:200] for name in contact.terminals[:_LISTED]] if contact else [],
         held=[
@@ -46,9 +46,9 @@ def view(instance: Instance) -> InstanceView:
             for session, owed in journal.owed.items()
             if owed.held
         ][:_LISTED],
-        pauses=[pause for pause in journal.pauses if (pause.until or now + 1) > now],
+        pauses=[pause for pause in journal.pauses if pause.lasts(now)],
         decision=instance.history.last_decision,
         last=instance.history.last,
         rehearsal=rehearser.status if rehearser else None,
-        safe_mode=rehearser.safe_mode() if rehearser else [],
+        safe_mode=rehearser.repairs.safe_mode() if rehearser else [],
     )

@@ -39,7 +39,7 @@ async def explain(instance: Instance) -> Report:
     log, rehearser = await _last_boot(instance), health.rehearser_of(instance)
     diagnosis, last = await _diagnosis(instance, log), instance.history.last
     verdict = rehearser.status.verdict if rehearser else None
-    rollback = await asyncio.to_thread(rehearser.rollback_preview) if rehearser else None
+    rollback = await asyncio.to_thread(rehearser.repairs.rollback_preview) if rehearser else None
 
     lines = [f"dsh-rebound {__version__} on {platform.platform()}", f"State: {instance.state}"]
     if last:
@@ -71,7 +71,8 @@ async def enter_safe_mode(instance: Instance) -> Note:
         if verdict
         else []
     )
-    off = rehearser.enter_safe_mode(fatal or (diagnosis.blamed if diagnosis else []))
+    off = rehearser.repairs.enter_safe_mode(fatal or (diagnosis.blamed if diagnosis else []))
+    instance.notify()
     return Note(
         "safe_mode",
         f"Safe mode has switched off: {', '.join(off) or 'nothing'}. "
@@ -82,13 +83,14 @@ async def enter_safe_mode(instance: Instance) -> Note:
 def repair(instance: Instance, how: str) -> Done:
     rehearser, kept = health.require_rehearser(instance), []
     if how == "rollback":
-        rehearser.rollback()
+        rehearser.repairs.rollback()
         then = "restart" if instance.up else "start"
         message = (
             f"Rolled back. Run `dsh-rebound {then}`. `rollback --undo` brings your edits back."
         )
     elif how == "undo-rollback":
-        kept, message = rehearser.undo_rollback(), "Your edits are back."
+        kept, message = rehearser.repairs.undo_rollback(), "Your edits are back."
     else:
-        kept, message = rehearser.leave_safe_mode(), "Safe mode has ended."
+        kept, message = rehearser.repairs.leave_safe_mode(), "Safe mode has ended."
+    instance.notify()
     return Done(f"{message} Also kept: {', '.join(kept)}" if kept else message)

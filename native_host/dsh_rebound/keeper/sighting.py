@@ -20,8 +20,9 @@ from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper.instance import Instance
 from dsh_rebound.keeper.views import State
 from dsh_rebound.mechanisms import managers
+from dsh_rebound.mechanisms.commands import ask
 from dsh_rebound.mechanisms.log_files import written_by
-from dsh_rebound.mechanisms.owner import Owner, ask
+from dsh_rebound.mechanisms.owner import Owner
 from dsh_rebound.restart.journal import Boot, Started
 
 _UNKNOWN_API_AFTER_SECONDS = 10

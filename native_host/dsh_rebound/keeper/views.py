@@ -85,6 +85,9 @@ class Pause(msgspec.Struct):
     title: str
     until: float | None
 
+    def lasts(self, now: float) -> bool:
+        return self.until is None or self.until > now
+
 
 class Decision(msgspec.Struct):
     at: float

@@ -21,7 +21,6 @@ class BootFailed(ReboundError):
 
 class Mechanism(ABC):
     name: str
-    evidence: str
     notes: tuple[Note, ...] = ()
 
     @abstractmethod

@@ -11,8 +11,9 @@ from dsh_rebound.dsh import process
 from dsh_rebound.dsh.address import Address
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.mechanisms import cgroups
+from dsh_rebound.mechanisms.commands import Argv, ask
 from dsh_rebound.mechanisms.lineage import Member, tie
-from dsh_rebound.mechanisms.owner import GRACE, Argv, Owner, Target, ask
+from dsh_rebound.mechanisms.owner import GRACE, Owner, Target
 
 _PUBLISHERS = re.compile(
     r"docker|vpnkit|rootless|slirp4netns|pasta|passt|conmon|gvproxy|orbstack|lima|wslrelay|^ssh$",

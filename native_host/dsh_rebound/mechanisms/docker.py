@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 from dsh_rebound.dsh.address import Address
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.mechanisms import containers
-from dsh_rebound.mechanisms.owner import Argv, Claim, Target, ask, program, search_path
+from dsh_rebound.mechanisms.commands import Argv, ask, program, search_path
+from dsh_rebound.mechanisms.owner import Claim, Target
 
 _COLUMNS = ["-eo", "pid,ppid,pgid,args"]
 _CONTEXTS = "{{.Name}} {{.Current}} {{.DockerEndpoint}}"

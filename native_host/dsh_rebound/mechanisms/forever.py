@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 from dsh_rebound.errors import ReboundError
+from dsh_rebound.mechanisms.commands import ask
 from dsh_rebound.mechanisms.log_files import written_by
-from dsh_rebound.mechanisms.owner import Claim, Owner, Target, ask
+from dsh_rebound.mechanisms.owner import Claim, Owner, Target
 from dsh_rebound.processes import Pid, environment
 
 

@@ -8,7 +8,6 @@ from typing import NoReturn
 from dsh_rebound.dsh.bridge import Bridge
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.mechanisms.base import BootFailed, Mechanism, gone
-from dsh_rebound.mechanisms.choice import Choice
 from dsh_rebound.processes import Pid, environment
 
 NAMES = ("in-place", "wrapper")
@@ -17,7 +16,7 @@ NAMES = ("in-place", "wrapper")
 class InPlace(Mechanism):
     def __init__(
         self,
-        choice: Choice,
+        name: str,
         bridge: Bridge | None,
         pid: Pid | None,
         grace: float,
@@ -25,7 +24,7 @@ class InPlace(Mechanism):
         preload: str | None,
     ) -> None:
         """`stopping` says whether the old boot still holds the process."""
-        self.name, self.evidence, self._preload = choice.name, choice.evidence, preload
+        self.name, self._preload = name, preload
         self._bridge, self._pid, self._grace, self._stopping = bridge, pid, grace, stopping
         self._lasting = _lasting(pid) if pid and self.name == "wrapper" else pid
 

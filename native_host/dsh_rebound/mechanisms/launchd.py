@@ -5,7 +5,8 @@ import re
 
 import psutil
 
-from dsh_rebound.mechanisms.owner import Claim, Owner, Target, ask, program
+from dsh_rebound.mechanisms.commands import ask, program
+from dsh_rebound.mechanisms.owner import Claim, Owner, Target
 
 _ALIVE = (
     r"(?ms)^\tpid = (?P<run>\d+)"

@@ -11,7 +11,8 @@ import psutil
 from dsh_rebound.dsh.process import Listener, sharing_home
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.mechanisms.base import BootFailed, Mechanism, ask_to_stop, gone, wake
-from dsh_rebound.mechanisms.owner import GRACE, QUERY_SECONDS, Argv, Owner, ask, run
+from dsh_rebound.mechanisms.commands import QUERY_SECONDS, Argv, ask, run
+from dsh_rebound.mechanisms.owner import GRACE, Owner
 from dsh_rebound.processes import Pid
 
 _CHECK_SECONDS = 1.2
@@ -24,7 +25,7 @@ class Managed(Mechanism):
         self, owner: Owner, grace: float, dsh: Listener | None = None, *, frozen: bool = False
     ) -> None:
         """`dsh` is given only where the process is proven to be this DSH."""
-        self.name, self.evidence = owner.name, owner.evidence
+        self.name = owner.name
         self._owner, self._grace, self._dsh, self._frozen = owner, grace, dsh, frozen
 
     async def restart(self) -> None:

@@ -9,7 +9,8 @@ from dsh_rebound.dsh.address import Address
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.mechanisms import containers, systemd
 from dsh_rebound.mechanisms.cgroups import Unit
-from dsh_rebound.mechanisms.owner import Claim, Target, program, search_path
+from dsh_rebound.mechanisms.commands import program, search_path
+from dsh_rebound.mechanisms.owner import Claim, Target
 
 _COLUMNS = ["pid", "ppid", "pgid", "args"]
 

@@ -17,8 +17,9 @@ from dsh_rebound.dsh.process import sharing_home
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper.views import Note
 from dsh_rebound.mechanisms.base import BootFailed, Mechanism, ask_to_stop, gone
+from dsh_rebound.mechanisms.commands import finished, run
 from dsh_rebound.mechanisms.launcher import BLOCKED, Plan
-from dsh_rebound.mechanisms.owner import Owner, finished, run
+from dsh_rebound.mechanisms.owner import Owner
 from dsh_rebound.processes import Pid, detach, python_module
 
 
@@ -33,7 +34,6 @@ class Relaunch(Mechanism):
         pane: Owner | None = None,
     ) -> None:
         self.name = pane.name if pane else "relaunch"
-        self.evidence = pane.evidence if pane else "No process manager owns it."
         if not pane:
             self.notes = (Note("output", f"DSH's output now goes to {log}."),)
         self.exit: asyncio.Future[int] | None = None

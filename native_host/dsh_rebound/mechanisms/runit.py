@@ -2,8 +2,9 @@
 
 import asyncio
 
+from dsh_rebound.mechanisms.commands import ask, program
 from dsh_rebound.mechanisms.log_files import logged_for
-from dsh_rebound.mechanisms.owner import Claim, Owner, Target, ask, program
+from dsh_rebound.mechanisms.owner import Claim, Owner, Target
 
 
 async def detect(target: Target) -> Claim | None:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import psutil
 
-from dsh_rebound.mechanisms.owner import Argv, Claim, Owner, Target, ask, program
+from dsh_rebound.mechanisms.commands import Argv, ask, program
+from dsh_rebound.mechanisms.owner import Claim, Owner, Target
 from dsh_rebound.processes import environment
 
 

@@ -5,7 +5,8 @@ import os
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.mechanisms import cgroups
 from dsh_rebound.mechanisms.cgroups import Unit
-from dsh_rebound.mechanisms.owner import Argv, Claim, Owner, Target, ask, program
+from dsh_rebound.mechanisms.commands import Argv, ask, program
+from dsh_rebound.mechanisms.owner import Claim, Owner, Target
 
 _ALIVE = (
     r"(?ms)\A(?=.*^InvocationID=(?P<run>\w+))?"

@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-from dsh_rebound.mechanisms.owner import Claim, Owner, Target, ask, program
+from dsh_rebound.mechanisms.commands import ask, program
+from dsh_rebound.mechanisms.owner import Claim, Owner, Target
 from dsh_rebound.processes import Pid
 
 _REMAIN = "remain-on-exit"

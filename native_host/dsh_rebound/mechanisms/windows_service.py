@@ -7,8 +7,9 @@ from typing import Any
 
 import psutil
 
+from dsh_rebound.mechanisms.commands import program
 from dsh_rebound.mechanisms.lineage import names_dsh
-from dsh_rebound.mechanisms.owner import Claim, Owner, Target, program
+from dsh_rebound.mechanisms.owner import Claim, Owner, Target
 
 _NOT_HOSTS = ("svchost", "sshd")
 

@@ -16,7 +16,7 @@ from dsh_rebound.redact import redact
 from dsh_rebound.rehearsal import excuses, judge, report, trial
 from dsh_rebound.rehearsal.inputs import PROGRAM, Fingerprint
 from dsh_rebound.rehearsal.judge import Reading
-from dsh_rebound.rehearsal.trial import Plan
+from dsh_rebound.rehearsal.plan import Plan
 from dsh_rebound.rehearsal.verdict import Finding, Verdict
 
 _MOST_PASSES = 8

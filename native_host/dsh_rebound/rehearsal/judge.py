@@ -9,7 +9,8 @@ from dsh_rebound.dsh.profile import Layout
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.rehearsal import blame
 from dsh_rebound.rehearsal.events import Event
-from dsh_rebound.rehearsal.trial import Plan, Run
+from dsh_rebound.rehearsal.follower import Run
+from dsh_rebound.rehearsal.plan import Plan
 from dsh_rebound.rehearsal.verdict import Finding, Kind, Severity, Stage
 
 _HANDLES = {

@@ -13,17 +13,14 @@ from msgspec.structs import replace
 
 from dsh_rebound import files
 from dsh_rebound.dsh.command import Launch
-from dsh_rebound.dsh.profile import Layout
-from dsh_rebound.dsh.profile_secrets import known_secrets
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.rehearsal import baseline, candidate, confine, report, watcher
 from dsh_rebound.rehearsal.events import Patience
 from dsh_rebound.rehearsal.inputs import PROGRAM, Fingerprint, Inputs, Scanner
 from dsh_rebound.rehearsal.investigation import Investigation
-from dsh_rebound.rehearsal.rollback import Config, LastGood
-from dsh_rebound.rehearsal.safe_mode import SafeMode
-from dsh_rebound.rehearsal.trial import Plan
-from dsh_rebound.rehearsal.verdict import Change, RehearsalStatus, Rollback, Verdict
+from dsh_rebound.rehearsal.plan import Plan
+from dsh_rebound.rehearsal.repairs import Repairs
+from dsh_rebound.rehearsal.verdict import Change, RehearsalStatus, Verdict
 from dsh_rebound.settings import RehearsalSettings
 
 log = logging.getLogger(__name__)
@@ -92,12 +89,15 @@ class Rehearser:
             log.warning("%s Starting afresh.", error.message)
             self._state = _State()
         self._scanner = Scanner(self._state.loaded)
-        self._safe = SafeMode(folder)
         self._jobs: list[_Job] = []
         self._turn, self._saving = asyncio.Lock(), asyncio.Lock()
         self._watching = False
         self._unavailable: str | None = None
         self._rescan: asyncio.Task[Inputs] | None = None
+
+    @property
+    def repairs(self) -> Repairs:
+        return Repairs(self.launch, self._folder)
 
     @property
     def status(self) -> RehearsalStatus:
@@ -178,7 +178,7 @@ class Rehearser:
         cached = state.cached
         if cached and inputs.matches(cached.fingerprint) and inputs.matches(state.baseline):
             state.cached = replace(cached, verdict=report.survived(cached.verdict))
-        await asyncio.to_thread(self._remember_config, inputs, late)
+        await asyncio.to_thread(self.repairs.remember, inputs.config, late)
         await self._save()
         self._on_change()
 
@@ -193,53 +193,6 @@ class Rehearser:
                 await asyncio.sleep(1)
         finally:
             self._watching = False
-
-    def safe_mode(self) -> list[str]:
-        """The plugins that are switched off and the files that are set aside."""
-        return self._safe.switched_off()
-
-    def enter_safe_mode(self, blamed: list[str]) -> list[str]:
-        off = self._safe.enter(Layout(self.launch), blamed, self._good_config())
-        self._on_change()
-        return off
-
-    def leave_safe_mode(self) -> list[str]:
-        """Gives the paths of files left aside, because their stand-ins were edited."""
-        left = self._safe.leave()
-        self._on_change()
-        return left
-
-    def rollback_preview(self) -> Rollback:
-        return self._last_good().preview(self._safe.displaced(), known_secrets(self.launch))
-
-    def rollback(self) -> Rollback:
-        """Ends safe mode too. Gives the difference that was applied."""
-        self._last_good().require_difference(self._safe.displaced())
-        applied = self.rollback_preview()
-        self._safe.leave()
-        self._last_good().roll_back()
-        self._on_change()
-        return Rollback(applied.diff, available=False, undo_available=True)
-
-    def undo_rollback(self) -> list[str]:
-        """Gives the paths of copies that hold edits made since the rollback."""
-        kept = self._last_good().undo()
-        self._on_change()
-        return kept
-
-    def _last_good(self) -> LastGood:
-        return LastGood(Layout(self.launch), self._folder)
-
-    def _good_config(self) -> Config:
-        with suppress(ReboundError):
-            return self._last_good().config()
-        return {}
-
-    def _remember_config(self, inputs: Inputs, late: set[str]) -> None:
-        booted = {path: text for path, text in inputs.config.items() if str(path) not in late}
-        # Part of a config is better than nothing, but no match for an older one that is whole.
-        if not self.safe_mode() and (booted == inputs.config or not self._good_config()):
-            self._last_good().remember(booted)
 
     def _terms(self, rounds: int | None = None, smoke_ms: int | None = None) -> _Terms:
         given = {"rounds": rounds, "smoke_ms": smoke_ms}
@@ -329,7 +282,7 @@ class Rehearser:
         self._on_change()
 
     def _investigate(self, job: _Job) -> tuple[Verdict, list[str]]:
-        good = job.plan.inputs.config | self._good_config()
+        good = job.plan.inputs.config | self.repairs.good_config()
         investigation = Investigation(job.plan, self._state.baseline, good, job.cancelled)
         return investigation.run(), investigation.loaded
 

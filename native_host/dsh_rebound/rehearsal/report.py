@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from dsh_rebound.redact import redact
 from dsh_rebound.rehearsal.judge import Reading
-from dsh_rebound.rehearsal.trial import Plan
+from dsh_rebound.rehearsal.plan import Plan
 from dsh_rebound.rehearsal.verdict import (
     Finding,
     Outcome,

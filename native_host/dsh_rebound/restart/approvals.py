@@ -29,14 +29,14 @@ async def submit(instance: Instance, request: Pending) -> bool:
         raise ReboundError("busy", "Another request waits for approval already.")
     now, settings = time.time(), context.settings()
     others = [
-        f"- {session.title[:200]} ({session.id})"
+        f"- {session.title} ({session.id})"
         for session in instance.sessions.values()
         if session.id != request.session and drain.holds(session, now, float("inf"))
     ]
     if others and not request.force:
         raise ReboundError("sessions_busy", "\n".join([context.words.others_busy, *others[:50]]))
     if caller := instance.sessions.get(request.session):
-        request.title, request.turn = caller.title[:200], caller.turn
+        request.title, request.turn = caller.title, caller.turn
     if not settings.approval.required:
         _begin(instance, request, [])
         return False
@@ -69,7 +69,7 @@ def _pending(instance: Instance, request_id: str) -> Pending:
 def approve(instance: Instance, request_id: str) -> None:
     request = _pending(instance, request_id)
     if request.expires <= time.time():
-        raise close(instance, ReboundError("expired", "Nobody approved the request in time."))
+        raise _lapse(instance)
     require_idle(instance)
     instance.journal.pending = None
     _begin(instance, request, [Step("approve", time.time())])
@@ -104,10 +104,14 @@ def close(instance: Instance, why: ReboundError) -> ReboundError:
     return why
 
 
+def _lapse(instance: Instance) -> ReboundError:
+    return close(instance, ReboundError("expired", "Nobody approved the request in time."))
+
+
 async def expire(instance: Instance) -> None:
     request = instance.journal.pending
     while request and instance.journal.pending is request:
         if (left := request.expires - time.time()) <= 0:
-            close(instance, ReboundError("expired", "Nobody approved the request in time."))
+            _lapse(instance)
         else:
             await instance.changed.wait(min(left, 5))  # timers stand still while a machine sleeps

@@ -42,7 +42,7 @@ async def wait(instance: Instance, job: Job) -> None:
         if now >= job.deadline:
             early = request and now < job.began + _CALLER_SECONDS
             busy = [s for s in busy if early and request and s.id == request.session]
-        waiting = [Conversation(session.id, session.title[:200]) for session in busy]
+        waiting = [Conversation(session.id, session.title) for session in busy]
         if waiting != instance.waiting:
             instance.waiting = waiting
             instance.touch()

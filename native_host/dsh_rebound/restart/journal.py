@@ -126,7 +126,7 @@ class Journal(msgspec.Struct, kw_only=True):
         self.seen = {}
 
     def paused(self, session: str, now: float) -> bool:
-        return any(p.session in ("", session) and (p.until or now + 1) > now for p in self.pauses)
+        return any(p.session in ("", session) and p.lasts(now) for p in self.pauses)
 
 
 def path(folder: Path) -> Path:

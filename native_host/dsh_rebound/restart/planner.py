@@ -47,36 +47,36 @@ def choice(instance: Instance, *, inside: bool = True, pinned: bool = True) -> C
 
 async def for_restart(instance: Instance) -> Mechanism:
     await _ask_owner(instance)
-    return build(instance, choice(instance))
+    return build(instance, choice(instance).name)
 
 
 async def for_stop(instance: Instance) -> Mechanism:
     """Through the owner if there is one, or it would start DSH again."""
     await _ask_owner(instance)
     try:
-        return build(instance, choice(instance, inside=False, pinned=False))
+        return build(instance, choice(instance, inside=False, pinned=False).name)
     except ReboundError as error:
         if error.code != "no_mechanism" or not instance.bridge:
             raise
-    return build(instance, choice(instance, pinned=False))
+    return build(instance, choice(instance, pinned=False).name)
 
 
 async def for_start(instance: Instance, offered: dict[str, str]) -> Mechanism:
     owner, command = instance.journal.owner, instance.context.settings().restart.command
     if owner and instance.journal.started and await has_forgotten(owner):
-        mechanism = build(instance, Choice("relaunch", ""), offered)
+        mechanism = build(instance, "relaunch", offered)
         message = f"{owner.name} has let go of this DSH, so it now runs outside {owner.name}."
         mechanism.notes += (Note("other", message),)
         instance.journal.owner = instance.owner = None
         return mechanism
     if command and not owner:
-        return build(instance, Choice("command", ""))
+        return build(instance, "command")
     doubt = instance.owner.result() if instance.owner and instance.owner.done() else None
     if not owner and isinstance(doubt, ReboundError) and doubt.code == "manager_failed":
         raise doubt  # that manager may be starting its own
     if not owner and not instance.journal.started:
         raise ReboundError("no_mechanism", "This DSH does not run here. Start it where it runs.")
-    return build(instance, Choice(owner.name if owner else "relaunch", ""), offered)
+    return build(instance, owner.name if owner else "relaunch", offered)
 
 
 async def _ask_owner(instance: Instance) -> None:
@@ -86,7 +86,7 @@ async def _ask_owner(instance: Instance) -> None:
     await sighting.owner_of(instance)
 
 
-def build(instance: Instance, chosen: Choice, offered: dict[str, str] | None = None) -> Mechanism:
+def build(instance: Instance, name: str, offered: dict[str, str] | None = None) -> Mechanism:
     journal, listener = instance.journal, instance.listener
     settings = instance.context.settings().restart
     grace = settings.stop_grace_seconds
@@ -94,7 +94,7 @@ def build(instance: Instance, chosen: Choice, offered: dict[str, str] | None = N
     # A start, which is also the second attempt after a failed restart, takes no shortcut.
     quick = settings.quick_boot and instance.up and journal.started
     preload = quick_boot.prepare() if quick else None
-    if chosen.name in in_place.NAMES:
+    if name in in_place.NAMES:
         old = journal.boot.bridge if journal.boot else None
 
         def stopping() -> bool:
@@ -102,12 +102,12 @@ def build(instance: Instance, chosen: Choice, offered: dict[str, str] | None = N
             return bool(record and record.boot_id == old and record.exit_code is None)
 
         ours = journal.pid if journal.started else None
-        return in_place.InPlace(chosen, instance.bridge, ours, grace, stopping, preload)
-    if chosen.name == "command":
+        return in_place.InPlace(name, instance.bridge, ours, grace, stopping, preload)
+    if name == "command":
         command = [list(settings.command)]
-        own = Owner(name="command", evidence=chosen.evidence, restart=command, start=command)
+        own = Owner(name="command", evidence="", restart=command, start=command)
         return Managed(own, settings.boot_timeout_seconds)
-    owner = journal.owner if chosen.name != "relaunch" else None
+    owner = journal.owner if name != "relaunch" else None
     if owner and not owner.respawn:
         frozen = instance.state == "unresponsive"
         return Managed(owner, grace, listener if pid else None, frozen=frozen)

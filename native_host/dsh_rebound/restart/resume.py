@@ -2,8 +2,9 @@
 
 import asyncio
 import time
+from collections.abc import Iterable
 from contextlib import suppress
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from dsh_rebound.dsh.api import Api, Tail
 from dsh_rebound.dsh.bridge import Notice
@@ -17,6 +18,7 @@ from dsh_rebound.restart.journal import Owed
 
 _AT_ONCE = 3
 """DSH loads sessions on one thread. With few at a time, the first ones don't wait for the rest."""
+_FIRST_ALONE_SECONDS = 0.2
 _SCAN_AFTER_SECONDS = 1
 _SCAN_BACK_SECONDS = 86_400
 _CONTINUED: dict[str, Reason] = {
@@ -69,8 +71,8 @@ async def settle(
     """Returns the sessions that were woken. With `asked`, a person overrules every limit."""
     woken, waiting = [], iter(sessions)
 
-    async def work() -> None:
-        for session in waiting:
+    async def work(share: Iterable[str]) -> None:
+        for session in share:
             owed = instance.journal.owed.get(session)
             try:
                 if owed and await _settle(instance, contact, session, owed, asked=asked):
@@ -83,7 +85,11 @@ async def settle(
                     hold(instance, session, owed, "undeliverable", error.message)
 
     async with instance.delivering:
-        await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
+        await work(islice(waiting, 1))
+        if woken and sessions[1:]:  # it warms up the code that all of them need
+            first = contact.mirror.sessions.get(woken[0])
+            await instance.changed.until(lambda: not first or first.asked, _FIRST_ALONE_SECONDS)
+        await asyncio.gather(*(work(waiting) for _ in range(_AT_ONCE)))
     instance.touch()
     return woken
 

@@ -13,8 +13,7 @@ from dsh_rebound.keeper.instance import Instance
 from dsh_rebound.keeper.views import Note, Phase, Step
 from dsh_rebound.mechanisms import in_place
 from dsh_rebound.mechanisms.base import BootFailed, Mechanism, gone
-from dsh_rebound.mechanisms.choice import Choice
-from dsh_rebound.mechanisms.owner import run
+from dsh_rebound.mechanisms.commands import run
 from dsh_rebound.mechanisms.relaunch import Relaunch
 from dsh_rebound.restart import planner
 from dsh_rebound.restart.journal import Job
@@ -100,7 +99,7 @@ async def _first_attempt(
 
         if await instance.changed.until(moved, _IN_FLIGHT_SECONDS):
             job.attempts = min(job.attempts, 1) - 1  # its attempt may never have been made
-            mechanism = planner.build(instance, Choice(job.mechanism or "relaunch", ""))
+            mechanism = planner.build(instance, job.mechanism or "relaunch")
             return await _attempt(instance, job, mechanism, None, None)
     if _replaced(instance, job):
         return None  # somebody else did it meanwhile
@@ -122,8 +121,7 @@ async def _first_attempt(
             raise
         job.notes.append(Note("other", f"Restarted in place instead: {error.message}"))
         job.attempts -= 1
-        name = in_place.NAMES[not bridge.hello.execve]
-        mechanism = planner.build(instance, Choice(name, ""))
+        mechanism = planner.build(instance, in_place.NAMES[not bridge.hello.execve])
         return await _attempt(instance, job, mechanism, "stop", mechanism.restart)
 
 

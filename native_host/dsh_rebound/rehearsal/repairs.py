@@ -1,0 +1,56 @@
+"""The ways back from a profile that does not boot: safe mode and rollback."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from dsh_rebound.dsh.command import Launch
+from dsh_rebound.dsh.profile import Layout
+from dsh_rebound.dsh.profile_secrets import known_secrets
+from dsh_rebound.errors import ReboundError
+from dsh_rebound.rehearsal.rollback import Config, LastGood
+from dsh_rebound.rehearsal.safe_mode import SafeMode
+from dsh_rebound.rehearsal.verdict import Rollback
+
+
+class Repairs:
+    """All that it knows is on the disk."""
+
+    def __init__(self, launch: Launch, folder: Path) -> None:
+        self._launch, self._layout = launch, Layout(launch)
+        self._safe, self._last_good = SafeMode(folder), LastGood(self._layout, folder)
+
+    def safe_mode(self) -> list[str]:
+        """The plugins that are switched off and the files that are set aside."""
+        return self._safe.switched_off()
+
+    def enter_safe_mode(self, blamed: list[str]) -> list[str]:
+        return self._safe.enter(self._layout, blamed, self.good_config())
+
+    def leave_safe_mode(self) -> list[str]:
+        """Gives the paths of files left aside, because their stand-ins were edited."""
+        return self._safe.leave()
+
+    def rollback_preview(self) -> Rollback:
+        return self._last_good.preview(self._safe.displaced(), known_secrets(self._launch))
+
+    def rollback(self) -> None:
+        """Ends safe mode too."""
+        self._last_good.require_difference(self._safe.displaced())
+        self._safe.leave()
+        self._last_good.roll_back()
+
+    def undo_rollback(self) -> list[str]:
+        """Gives the paths of copies that hold edits made since the rollback."""
+        return self._last_good.undo()
+
+    def good_config(self) -> Config:
+        with suppress(ReboundError):
+            return self._last_good.config()
+        return {}
+
+    def remember(self, config: Config, late: set[str]) -> None:
+        """As the last good one. The `late` files were changed after the boot had begun."""
+        booted = {path: text for path, text in config.items() if str(path) not in late}
+        # Part of a config is better than nothing, but no match for an older one that is whole.
+        if not self.safe_mode() and (booted == config or not self.good_config()):
+            self._last_good.remember(booted)
