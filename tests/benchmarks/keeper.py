@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from dsh_rebound import paths
@@ -67,7 +67,9 @@ def footprint():
 
 def _content_script_ms(world, browser):
     (world.work / "index.html").write_text("<div><a href=#>link</a></div>" * 10_000)
-    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=world.work))
+    server = ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=world.work)
+    )
     threading.Thread(target=server.serve_forever, daemon=True).start()
     source = (paths.shipped("extension") / "content/detect.js").read_text()
     timed = (

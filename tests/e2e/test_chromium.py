@@ -1,7 +1,7 @@
 """Restarts from the sidebar, the toolbar and the keyboard, through the real native host."""
 
 import threading
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import expect
@@ -208,7 +208,7 @@ def test_the_button_is_on_dsh_pages_only_and_says_how_to_install_a_missing_host(
     world, browser, shot
 ):
     (world.work / "index.html").write_text('<div data-slot="sidebar.footer.action"></div>')
-    server = HTTPServer(
+    server = ThreadingHTTPServer(
         ("127.0.0.1", 0), lambda *a: SimpleHTTPRequestHandler(*a, directory=world.work)
     )
     threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -33,64 +33,64 @@ def kinds(world, session):
     return [[part["type"] for part in m.raw["content"]] for m in heard if m.from_person]
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
-def test_after_a_stop_by_hand_the_queue_runs_once_and_in_order(either, how):
-    session = either.mid_answer("one", "two")
-    either.status_when(lambda status: status["running"])
-    [dsh] = either.dshs()
+def test_after_a_stop_by_hand_the_queue_runs_once_and_in_order(either):
+    for how in (signal.SIGTERM, signal.SIGKILL):
+        session = either.mid_answer("one", "two")
+        either.status_when(lambda status: status["running"])
+        [dsh] = either.dshs()
 
-    either.prompt(session, "a moment before")
-    assert len(either.queue(session)) == 3  # as the page shows it; DSH saves it 200 ms later
-    dsh.send_signal(how)
-    either.wait_gone(dsh)
-    either.start()
+        either.prompt(session, "a moment before")
+        assert len(either.queue(session)) == 3  # as the page shows it; DSH saves it 200 ms later
+        dsh.send_signal(how)
+        either.wait_gone(dsh)
+        either.start()
 
-    assert either.finished(session, 4) == ["SLOW", "<notice>", "one", "two", "a moment before"]
+        assert either.finished(session, 4) == ["SLOW", "<notice>", "one", "two", "a moment before"]
 
 
-def test_the_notice_is_ours_and_passes_on_the_answer_and_what_the_tools_did(bridged):
+def queue_and_remove(world, session, text):
+    world.prompt(session, text)
+    item = world.projections(session)["values"]["inbox"]["next-turn"][-1]["id"]
+    request = {"sessionId": session, "itemId": item, "action": {"kind": "remove"}}
+    world.call("session/updateQueue", request=request)
+
+
+def with_attachments(world):
+    """A half-written answer, and a queue out of which the user has taken one message."""
+    session = world.mid_answer()
+    world.prompt(session, "picture", IMAGE)
+    queue_and_remove(world, session, "regret")
+    world.prompt(session, "file", file_part(world, session))
+    world.prompt(session, "last")
+    return session
+
+
+def test_the_bridge_puts_back_the_queue_and_passes_on_the_answer_and_what_the_tools_did(bridged):
     bridged.on("TOOLS", [Call("glob", {"pattern": "first-*"})])
     bridged.on("No files", ["Next.", Call("bash", {"command": "sleep 600", "description": "wait"})])
     tools = bridged.new_session("TOOLS")
     until(lambda: len(bridged.log(tools, events.ToolCall)) == 2)
-    writing = bridged.mid_answer()
+    writing = with_attachments(bridged)
 
     assert set(bridged.ok("restart", "--now")["resumed"]) == {tools, writing}
 
-    for session in (tools, writing):
-        bridged.finished(session, 2)
+    assert bridged.finished(writing, 5) == ["SLOW", "<notice>", "picture", "file", "last"]
+    assert kinds(bridged, writing)[1:3] == [["text", "image"], ["text", "file"]]
+    assert bridged.notices(writing)[0]["content"][0]["text"].endswith(HALF)
+    bridged.finished(tools, 2)
     [notice] = bridged.notices(tools)
     assert notice["source"]["kind"] == "rebound"
     succeeded, unknown = notice["content"][0]["text"].split("must be checked first")
     assert "first-*" in succeeded.partition("must not be repeated")[2] and "sleep 600" in unknown
-    assert bridged.notices(writing)[0]["content"][0]["text"].endswith(HALF)
 
 
-def test_without_the_bridge_nothing_that_the_model_wrote_is_sent_as_the_users(plain):
-    session = plain.mid_answer()
-    plain.ok("restart", "--now")
-    plain.finished(session, 2)
-    text = plain.notices(session)[0]["content"][0]["text"]
-    assert CARRY_ON in text and HALF not in text
-
-
-def test_attachments_come_back_with_the_bridge(bridged):
-    session = bridged.mid_answer()
-    bridged.prompt(session, "picture", IMAGE)
-    bridged.prompt(session, "file", file_part(bridged, session))
-    bridged.ok("restart", "--now")
-    assert bridged.finished(session, 4) == ["SLOW", "<notice>", "picture", "file"]
-    assert kinds(bridged, session) == [["text"], ["text", "image"], ["text", "file"]]
-
-
-def test_without_the_bridge_a_file_and_what_follows_it_wait_for_one_click(plain):
-    session = plain.mid_answer()
-    plain.prompt(session, "picture", IMAGE)
-    plain.prompt(session, "file", file_part(plain, session))
-    plain.prompt(session, "last")
+def test_without_the_bridge_the_notice_is_fixed_and_a_file_waits_for_one_click(plain):
+    session = with_attachments(plain)
 
     assert plain.ok("restart", "--now")["held"] == [session]
     assert plain.finished(session, 3) == ["SLOW", "<notice>", "picture"]
+    text = plain.notices(session)[0]["content"][0]["text"]
+    assert CARRY_ON in text and HALF not in text
     assert kinds(plain, session)[1] == ["text", "image"]
     assert plain.ok("status")["held"][0]["messages"] == 2
 
@@ -118,15 +118,6 @@ def test_sessions_stopped_before_or_during_the_drain_stay_stopped_and_keep_their
         assert [held["id"] for held in either.ok("status")["held"]] == [during]
 
 
-def test_a_message_that_the_user_removed_stays_removed(either):
-    session = either.mid_answer("regret")
-    item = either.projections(session)["values"]["inbox"]["next-turn"][0]["id"]
-    request = {"sessionId": session, "itemId": item, "action": {"kind": "remove"}}
-    either.call("session/updateQueue", request=request)
-    either.ok("restart", "--now")
-    assert either.finished(session, 2) == ["SLOW", "<notice>"]
-
-
 def test_the_drain_waits_blocks_nothing_and_can_be_cancelled(bridged):
     session = bridged.mid_answer()
     boot = bridged.ok("status")["boot_id"]
@@ -147,11 +138,12 @@ def test_the_drain_waits_blocks_nothing_and_can_be_cancelled(bridged):
     assert bridged.endings(session) == ["completed"]
 
 
-@pytest.mark.parametrize("setting", ["drain_seconds", "silence_seconds"])
-def test_the_drain_ends_at_its_deadline_or_after_silence(bridged, setting):
-    bridged.configure(restart={setting: 1})
-    session = bridged.mid_answer()
-    assert bridged.ok("restart")["resumed"] == [session]
+def test_the_drain_ends_at_its_deadline_or_after_silence(bridged):
+    for setting in ("drain_seconds", "silence_seconds"):
+        bridged.configure(restart={setting: 1})
+        session = bridged.mid_answer()
+        assert bridged.ok("restart")["resumed"] == [session]
+        bridged.finished(session, 2)
 
 
 def test_a_question_holds_no_drain_is_never_answered_and_is_asked_again(either):

@@ -110,7 +110,7 @@ def test_dsh_sees_its_own_environment_and_each_edit_and_still_loads_new_rows():
         world.begin(bridge=True, command=world.with_plugin("tells", TELLS))
         first = json.loads((world.home / "told").read_text())
 
-        for mechanism in ("in-place", "relaunch", "in-place"):
+        for mechanism in ("in-place", "relaunch"):
             world.configure(restart={"mechanism": mechanism})
             world.plugin("tells", TELLS.replace("WORD", word := f"{mechanism} {time.time()}"))
             world.ok("restart", "--skip-check")

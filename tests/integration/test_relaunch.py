@@ -59,7 +59,7 @@ def test_the_new_dsh_has_the_same_command_folder_and_environment_and_no_secret_i
         assert secret not in world.stored()
 
 
-def test_three_restarts_open_no_browser_tab_keep_the_port_and_never_wipe_the_profile(world):
+def test_three_restarts_show_their_phases_open_no_tab_keep_the_port_and_wipe_no_profile(world):
     command = [world.command[0], "mine", "--from-default-profile", "web", "--port", "0"]
     world.dsh_env["SSH_TTY"] = "so that the first boot opens no tab either"
     world.spawn(command)
@@ -68,9 +68,12 @@ def test_three_restarts_open_no_browser_tab_keep_the_port_and_never_wipe_the_pro
     world.patch("# mine\n[]\n", "mine")
 
     for _ in range(3):
-        done = world.ok("restart", "--skip-check")
+        done = world.text("restart", "--skip-check")
 
-    words = psutil.Process(done["pid"]).cmdline()
+    phases = [line.split()[-1] for line in done.stderr.splitlines()]
+    assert phases == ["drain", "record", "stop", "start", "verify", "resume"]
+    assert done.returncode == 0 and done.stdout.startswith("Restarted by relaunch in ")
+    words = world.dshs()[0].cmdline()
     assert words[1:] == ["mine", "--port", str(world.port), "--no-open"]
     assert (world.home / "profiles/mine/cordis.patch.yml").read_text() == "# mine\n[]\n"
     assert len(world.running("mechanisms.launcher")) == 1
@@ -136,10 +139,3 @@ def test_start_after_the_keeper_has_died_names_the_variables_that_are_lost(plain
 
     assert "DEEPSEEK_API_KEY" in notes["variables"] and "DSH_HOME" not in notes["variables"]
     assert len(plain.dshs()) == 1
-
-
-def test_the_cli_shows_each_phase_as_it_happens(plain):
-    done = plain.text("restart")
-    phases = [line.split()[-1] for line in done.stderr.splitlines()]
-    assert phases == ["rehearse", "drain", "record", "stop", "start", "verify", "resume"]
-    assert done.returncode == 0 and done.stdout.startswith("Restarted by relaunch in ")

@@ -95,7 +95,7 @@ class Minder:
         owed = self._owe(session, "error" if end.ending == "error" else "limit")
         owed.due = ruling.due
         if not ruling.due:
-            resume.hold(instance, session.id, owed, ruling.reason, detail)
+            self._hold(session.id, owed, ruling.reason, detail)
 
     def _owe(self, session: Session, cause: Cause) -> Owed:
         assert cause != "stop"
@@ -124,10 +124,15 @@ class Minder:
             if now - due[session] > limits.window_seconds:
                 refusal = "window"
             if refusal:
-                resume.hold(instance, session, owed, refusal)
+                self._hold(session, owed, refusal)
             else:
                 self._count(session)
                 await resume.settle(instance, contact, [session])
+
+    def _hold(self, session: str, owed: Owed, reason: Reason, detail: str = "") -> None:
+        """Saved at once: no later keeper could tell from DSH's log that it was on offer."""
+        resume.hold(self._instance, session, owed, reason, detail)
+        self._instance.try_save()
 
     def _count(self, session: str) -> None:
         """Saved before it is spent, so that no crash lets a continuation go uncounted."""
@@ -172,6 +177,6 @@ class Minder:
             reason: Reason = "user_stop" if session.turn == turn else "superseded"
             resume.decide(instance, session.id, "loop", reason, False, loop)
         elif capped:
-            resume.hold(instance, session.id, self._owe(session, "loop"), capped, loop)
+            self._hold(session.id, self._owe(session, "loop"), capped, loop)
         else:
             resume.decide(instance, session.id, "loop", "loop", True, loop)

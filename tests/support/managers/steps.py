@@ -13,12 +13,16 @@ def under(*kinds):
 
 
 @pytest.fixture
-def manager(request):
+def manager(request, boot_cache):
     if lacking := request.param.lacking():
         pytest.skip(f"needs {lacking}")
     with managing(request.param) as made:
         # The report of a failed test shows this world's logs.
         request.node.funcargs["world"] = made.world
+        if made.name != "docker":  # a container does not see the cache
+            world = made.world
+            world.share_cache(boot_cache)
+            world.dsh_env["NODE_OPTIONS"] = world.quick_boot + world.dsh_env["NODE_OPTIONS"]
         yield made
 
 
