@@ -1,5 +1,6 @@
 """Commands that set dsh-rebound up. Each imports what it needs, so that `status` stays quick."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -34,12 +35,15 @@ def install(
         lines += [
             '  Chrome and its kin: open chrome://extensions, turn on "Developer mode",',
             f'    choose "Load unpacked" and pick {done.extension_dir}',
+            "    To see its toolbar button, pin it in the Extensions menu.",
         ]
     if "Firefox" in done.browsers:
         lines += [
             '  Firefox: open about:debugging#/runtime/this-firefox, choose "Load Temporary Add-on"',
             f"    and pick {Path(done.extension_dir, 'manifest.json')}",
         ]
+    keys = "Cmd+Shift+G" if sys.platform == "darwin" else "Ctrl+L"
+    lines.append(f"  The folder is hidden: in the file dialog, press {keys} and paste the path.")
     output.show(as_json, done, lines)
 
 

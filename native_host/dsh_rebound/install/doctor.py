@@ -7,7 +7,7 @@ import msgspec
 
 from dsh_rebound import __version__
 from dsh_rebound.errors import ReboundError
-from dsh_rebound.install import browsers, copies, host_check, receipt
+from dsh_rebound.install import browsers, copies, host_check, receipt, refresh
 from dsh_rebound.keeper import client, protocol
 from dsh_rebound.keeper.views import InstanceView, Overview
 from dsh_rebound.rehearsal.confine import why_unconfined
@@ -45,6 +45,7 @@ def _browsers() -> Iterator[Check]:
 
 
 def _extension() -> Iterator[Check]:
+    refresh.bring_up_to_date()  # the first keeper after an upgrade would, in a moment
     if copies.extension_is_current():
         yield Check("extension", "ok", f"Its files are in {copies.extension_dir()}.")
     else:

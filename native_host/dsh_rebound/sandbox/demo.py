@@ -11,7 +11,7 @@ from typing import Any
 from dsh_rebound.dsh import events
 from dsh_rebound.sandbox import user
 from dsh_rebound.sandbox.model import Request, Step, Wait
-from dsh_rebound.sandbox.world import Sandbox, until
+from dsh_rebound.sandbox.world import Sandbox, dsh_executable, until
 
 Say = Callable[[str], None]
 
@@ -80,6 +80,7 @@ def _in_terminal(box: Sandbox, session: str, say: Say) -> dict[str, Any]:
 
 
 def run(say: Say, *, browser: bool) -> dict[str, Any]:
+    dsh_executable()  # say that it is missing before anything else
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the sandbox is cleared away
     with Sandbox(_script) as box:
         say(f"Starting a throwaway DSH with a scripted model in {box.root}")

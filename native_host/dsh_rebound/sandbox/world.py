@@ -45,9 +45,8 @@ def dsh_executable() -> Path:
     try:
         from deepseek_harness_runtime import bundled_runtime_path
     except ImportError as error:
-        raise ReboundError(
-            "not_found", "The demo needs DSH's own wheel: install dsh-rebound's `demo` extra."
-        ) from error
+        message = "The demo needs DSH's own wheel. In a checkout, run `uv run dsh-rebound demo`."
+        raise ReboundError("not_found", message) from error
     return Path(bundled_runtime_path())
 
 
