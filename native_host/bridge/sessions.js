@@ -3,6 +3,12 @@
 /** @typedef {{id: string, summary: string, text: string}} Notice */
 /** @typedef {{lane: string, raw: any}} Queued */
 
+/**
+ * A DSH behind a tunnel can have a keeper at each end, and both come with the same messages.
+ * @type {WeakMap<object, Set<string>>}
+ */
+const deliveredTo = new WeakMap()
+
 /** @param {Notice} notice */
 function messageOf({ id, summary, text }) {
   return {
@@ -36,11 +42,16 @@ export async function deliver(ctx, { session, notice, front = [], back = [], wak
   const { agent, error } = await ctx.get('sessionController').resolveAgent(session)
   if (error) throw error
   const { inbox } = agent
-  const first = [...(notice ? [{ lane: 'next-turn', raw: messageOf(notice) }] : []), ...front]
   const waiting = new Set([...inbox.nextStep, ...inbox.nextTurn].map((message) => message.id))
+  const delivered = deliveredTo.get(inbox) ?? new Set()
+  deliveredTo.set(inbox, delivered)
+  const isNew = (/** @type {Queued} */ { raw }) => !delivered.has(raw.id)
+  const first = [...(notice ? [{ lane: 'next-turn', raw: messageOf(notice) }] : []), ...front].filter(isNew)
+  const behind = back.filter(isNew)
   for (const { lane, raw } of first.reverse()) if (!waiting.has(raw.id)) inbox.prepend(lane, raw)
-  for (const { lane, raw } of back) if (!waiting.has(raw.id)) inbox.append(lane, raw)
-  if (wake && agent.status === 'idle') {
+  for (const { lane, raw } of behind) if (!waiting.has(raw.id)) inbox.append(lane, raw)
+  for (const { raw } of [...first, ...behind]) delivered.add(raw.id)
+  if (wake && first.length + behind.length && agent.status === 'idle') {
     // Only a new message wakes an agent, so the last one in the queue arrives once more.
     const last = inbox.nextTurn.at(-1) ?? inbox.nextStep.at(-1)
     if (last && inbox.remove(last.id)) agent.followup(last)

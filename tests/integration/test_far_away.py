@@ -92,6 +92,18 @@ def test_dsh_restarts_in_place_and_resumes_through_the_same_url(world, here, fro
 
 
 @pytest.mark.needs("socat")
+def test_a_keeper_at_each_end_resumes_a_turn_once(bridged, here):
+    _, url = socat(here, bridged.port)
+    cut = bridged.mid_answer("one", "two")
+    until(lambda: user.must(here, "status", "--url", f"{url}?token={bridged.token}")["running"])
+
+    user.must(here, "restart", "--now", "--url", url)
+
+    bridged.status_when(lambda status: status["login"] and not status["running"])
+    assert bridged.finished(cut, 4) == ["SLOW", "<notice>", "one", "two"]
+
+
+@pytest.mark.needs("socat")
 def test_a_forwarder_with_no_bridge_behind_it_is_named_and_never_signalled(world, here):
     dsh = world.start()
     proxy, url = socat(here, world.port)
