@@ -1,7 +1,8 @@
 // Restarting from inside: DSH's own clean shutdown, then the same process begins again.
 import { spawnSync } from 'node:child_process'
-import { accessSync, constants, existsSync, readFileSync } from 'node:fs'
+import { accessSync, constants, existsSync, readFileSync, rmSync } from 'node:fs'
 import { Server } from 'node:net'
+import { join } from 'node:path'
 import { boot, canReplaceItself } from './boot.js'
 
 const WRAPPED = 'DSH_REBOUND_WRAPPED'
@@ -53,6 +54,20 @@ function wrap(words, env) {
   process.exitCode = status
 }
 
+/**
+ * DSH takes over the lock of a process that has gone, but the next boot will have our PID.
+ * @param {{home: string, dir: string}} profile
+ */
+function releaseLocks({ home, dir }) {
+  for (const lock of [join(home, '.credentials.yaml.lock'), join(dir, 'package.json.lock')]) {
+    try {
+      if (readFileSync(lock, 'utf8') === `${process.pid}\n`) rmSync(lock)
+    } catch {
+      // There is none.
+    }
+  }
+}
+
 const isWrapped = () => process.env[WRAPPED] === `${process.ppid}`
 
 // Whoever ends the wrapper means DSH, and the wrapper is too busy waiting to pass it on.
@@ -90,10 +105,12 @@ export function restart(ctx, body) {
   if (body.preload && existsSync(body.preload)) {
     env.NODE_OPTIONS = `--require ${JSON.stringify(body.preload)} ${env.NODE_OPTIONS ?? ''}`.trimEnd()
   }
+  const profile = ctx.get('profileContext')
   let interrupted = false
   process.prependOnceListener('SIGINT', () => (interrupted = true))
   process.once('exit', () => {
     if (interrupted) return
+    releaseLocks(profile)
     if (canReplaceItself()) process.execve?.(process.execPath, [process.execPath, ...words], env)
     else if (isWrapped()) process.exitCode = START_AGAIN
     else wrap(words, env)

@@ -114,3 +114,11 @@ def test_a_plugin_that_stopped_activating_is_a_warning(edited):
     edited.plugin("mine", "export function apply() { throw new Error('no such luck') }")
     notes = json.dumps(edited.ok("restart")["notes"])
     assert "no such luck" in notes and "Active before, but not now" in notes
+
+
+def test_a_lock_that_the_last_boot_left_behind_does_not_stop_the_next(bridged):
+    bridged.configure(restart={"start_attempts": 1})
+    lock, pid = bridged.home / ".credentials.yaml.lock", bridged.ok("status")["pid"]
+    for left in (f"{pid}\n", ""):  # stopped while it held the lock, and as it took it
+        lock.write_text(left)
+        assert bridged.ok("restart")["pid"] == pid

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from dsh_rebound.dsh import process
+from dsh_rebound.dsh import locks, process
 from dsh_rebound.dsh.address import Address
 from dsh_rebound.dsh.api import Api, no_login
 from dsh_rebound.dsh.bridge import Bridge
@@ -25,6 +25,7 @@ from dsh_rebound.mechanisms.log_files import written_by
 from dsh_rebound.mechanisms.owner import Owner
 from dsh_rebound.restart.journal import Boot, Started
 
+_STUCK_AFTER_SECONDS = 1
 _UNKNOWN_API_AFTER_SECONDS = 10
 
 
@@ -136,6 +137,8 @@ async def _meet(instance: Instance, starting_for: float) -> Sighting:
     if not streams:
         if not api.cookie and await api.predates_login():
             raise unknown_api("it is too old to have an event stream")
+        if instance.launch and starting_for > _STUCK_AFTER_SECONDS:
+            locks.clear_unsigned(instance.launch)
         known = instance.problem
         overdue = starting_for > _UNKNOWN_API_AFTER_SECONDS or bool(
             known and known.code == "unknown_api"
