@@ -76,7 +76,7 @@ if (isWrapped()) setInterval(() => isWrapped() || leave(), 1000).unref()
 function leave() {
   if (boot.leaving) return
   boot.leaving = true
-  // After the reply has gone out. On Windows a real SIGTERM would kill with no clean-up.
+  // On Windows a real SIGTERM would kill with no clean-up.
   setImmediate(() => process.emit('SIGTERM', 'SIGTERM'))
 }
 

@@ -90,6 +90,9 @@ def test_dsh_restarts_in_place_and_resumes_through_the_same_url(world, here, fro
     assert done["boot_id"] != before["boot_id"] and proxy.poll() is None
     assert world.finished(cut, 3) == ["SLOW", "<notice>", "queued"]
 
+    user.must(here, "stop", "--url", url)
+    until(lambda: not world.dshs())
+
 
 @pytest.mark.needs("socat")
 def test_a_keeper_at_each_end_resumes_a_turn_once(bridged, here):

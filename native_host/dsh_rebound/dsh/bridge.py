@@ -92,13 +92,20 @@ class Bridge:
             raise ReboundError("not_running", message) from error
         raise refusal(reply["error"]["code"], reply["error"]["message"])
 
+    async def _leave(self, op: str, **fields: Any) -> None:
+        try:
+            await self._ask(op, boot_id=self.hello.boot_id, **fields)
+        except ReboundError as error:
+            if error.code != "not_running":  # DSH may close its connections before the reply is out
+                raise
+
     async def restart(self, preload: str | None) -> None:
         parsed = command.parse([], self.hello.arguments)
         arguments = parsed.arguments(self.hello.port) if parsed else self.hello.arguments
-        await self._ask("restart", boot_id=self.hello.boot_id, arguments=arguments, preload=preload)
+        await self._leave("restart", arguments=arguments, preload=preload)
 
     async def shut_down(self) -> None:
-        await self._ask("shutdown", boot_id=self.hello.boot_id)
+        await self._leave("shutdown")
 
     async def deliver(
         self,

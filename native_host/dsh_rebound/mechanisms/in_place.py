@@ -28,20 +28,13 @@ class InPlace(Mechanism):
         self._bridge, self._pid, self._grace, self._stopping = bridge, pid, grace, stopping
         self._lasting = _lasting(pid) if pid and self.name == "wrapper" else pid
 
-    def _reachable(self) -> Bridge:
-        if not self._bridge:
-            raise ReboundError("not_running", "The bridge no longer answers.")
-        return self._bridge
-
     async def restart(self) -> None:
-        try:
-            await self._reachable().restart(self._preload)
-        except ReboundError as error:
-            if error.code != "not_running":  # a DSH that hangs up is on its way out either way
-                raise
+        if self._bridge:  # otherwise it is on its way out already
+            await self._bridge.restart(self._preload)
 
     async def stop(self) -> None:
-        await self._reachable().shut_down()
+        if self._bridge:
+            await self._bridge.shut_down()
         if self._pid:
             await gone(self._pid, self._grace)
 
