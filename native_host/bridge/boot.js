@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto'
 
 const PROTOCOL = 1
 const ACTIVE = 2
+const READY_POLL_MS = 1000
 
 /** @type {any} */
 const processWide = globalThis
@@ -39,3 +40,13 @@ export const activePlugins = (ctx) =>
   [...ctx.get('loader').entries()]
     .filter(({ options, fiber }) => !options.group && fiber?.state === ACTIVE)
     .map(({ options }) => options.name)
+
+/**
+ * Settles when DSH has booted, or after a while.
+ * @param {any} ctx
+ */
+export const readiness = (ctx) =>
+  new Promise((resolve) => {
+    const forget = ctx.appReady.onReady(resolve)
+    setTimeout(() => resolve(forget()), READY_POLL_MS).unref()
+  })

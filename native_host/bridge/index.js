@@ -1,6 +1,6 @@
 // The few things that only code inside DSH can do. Every decision is the keeper's.
 import { Calls } from './calls.js'
-import { activePlugins, boot, hello } from './boot.js'
+import { activePlugins, boot, hello, readiness } from './boot.js'
 import { keepRecord, wakeKeeper } from './local.js'
 import { offerCommands, offerTools } from './offers.js'
 import { restart, shutDown } from './restart.js'
@@ -68,6 +68,7 @@ function serve(ctx) {
     shutdown: shutDown,
     deliver: (body) => deliver(ctx, body),
     interrupt: (body) => interrupt(ctx, body),
+    ready: () => readiness(ctx),
     plugins: () => activePlugins(ctx),
     section: (body) => void (section = `${body.text}`),
     calls: (body, request) => calls.next(body.known, request.signal),

@@ -65,11 +65,14 @@ def footprint():
     }
 
 
+class _Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
 def _content_script_ms(world, browser):
     (world.work / "index.html").write_text("<div><a href=#>link</a></div>" * 10_000)
-    server = ThreadingHTTPServer(
-        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=world.work)
-    )
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(_Quiet, directory=world.work))
     threading.Thread(target=server.serve_forever, daemon=True).start()
     source = (paths.shipped("extension") / "content/detect.js").read_text()
     timed = (

@@ -66,6 +66,11 @@ class Notice(msgspec.Struct):
     text: str
 
 
+async def await_ready(api: Api) -> bool:
+    """Wait up to a second for the boot to end. False at once if no bridge has loaded yet."""
+    return (await api.request("api/rebound/ready", {}, seconds=3)).status_code == 200
+
+
 class Bridge:
     def __init__(self, api: Api, hello: Hello) -> None:
         self._api, self.hello = api, hello

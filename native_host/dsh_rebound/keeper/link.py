@@ -97,7 +97,8 @@ async def _rest(instance: Instance, in_this_state: float) -> None:
     expected = (job and job.committed) or (in_this_state < _EAGER_SECONDS and not steady)
     if expected:
         # DSH opens its port well before it is ready, so only the last stretch needs fine steps.
-        pause = 0.01 if instance.state == "starting" and in_this_state < 2 else 0.06
+        last_stretch = instance.state == "starting" and in_this_state < 2
+        pause = 0.01 + in_this_state / 50 if last_stretch else 0.06
     else:
         pause = 1 if instance.address.loopback else _HEARTBEAT_SECONDS
     began = time.monotonic()

@@ -11,7 +11,7 @@ import psutil
 from dsh_rebound.dsh import locks, process
 from dsh_rebound.dsh.address import Address
 from dsh_rebound.dsh.api import Api, no_login
-from dsh_rebound.dsh.bridge import Bridge
+from dsh_rebound.dsh.bridge import Bridge, await_ready
 from dsh_rebound.dsh.command import Launch
 from dsh_rebound.dsh.events import unknown_api
 from dsh_rebound.dsh.process import Listener
@@ -134,6 +134,10 @@ async def _find_owner(instance: Instance) -> Owner | ReboundError | None:
 
 async def _meet(instance: Instance, starting_for: float) -> Sighting:
     api, streams = await _connect(instance)
+    # With many sessions DSH listens a second before it is ready, and each knock delays it.
+    had_bridge = instance.journal.boot and instance.journal.boot.bridge
+    if not streams and had_bridge and await await_ready(api):
+        api, streams = await _connect(instance)
     if not streams:
         if not api.cookie and await api.predates_login():
             raise unknown_api("it is too old to have an event stream")
