@@ -34,7 +34,7 @@ function installation() {
 function* surroundings(file, specifier) {
   const scope = specifier.startsWith('@') ? specifier.split('/')[0] : ''
   const isInstalled = (/** @type {string} */ path) => `${path}${sep}`.includes(`${sep}node_modules${sep}`)
-  for (let folder = file; isInstalled(folder); ) {
+  for (let folder = file; isInstalled(folder);) {
     folder = dirname(folder)
     if (basename(folder) === 'node_modules') continue
     if (isInstalled(folder)) yield folder
