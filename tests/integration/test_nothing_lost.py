@@ -75,7 +75,7 @@ def test_the_bridge_puts_back_the_queue_and_passes_on_the_answer_and_what_the_to
     assert set(bridged.ok("restart", "--now")["resumed"]) == {tools, writing}
 
     assert bridged.finished(writing, 5) == ["SLOW", "<notice>", "picture", "file", "last"]
-    assert kinds(bridged, writing)[1:3] == [["text", "image"], ["text", "file"]]
+    assert kinds(bridged, writing) == [["text"], ["text", "image"], ["text", "file"], ["text"]]
     assert bridged.notices(writing)[0]["content"][0]["text"].endswith(HALF)
     bridged.finished(tools, 2)
     [notice] = bridged.notices(tools)

@@ -67,11 +67,12 @@ def test_three_restarts_show_their_phases_open_no_tab_keep_the_port_and_wipe_no_
     world.log_in(world.output.read_text)
     world.patch("# mine\n[]\n", "mine")
 
-    for _ in range(3):
-        done = world.text("restart", "--skip-check")
+    for _ in range(2):
+        world.ok("restart", "--skip-check")
+    done = world.text("restart")
 
     phases = [line.split()[-1] for line in done.stderr.splitlines()]
-    assert phases == ["drain", "record", "stop", "start", "verify", "resume"]
+    assert phases == ["rehearse", "drain", "record", "stop", "start", "verify", "resume"]
     assert done.returncode == 0 and done.stdout.startswith("Restarted by relaunch in ")
     words = world.dshs()[0].cmdline()
     assert words[1:] == ["mine", "--port", str(world.port), "--no-open"]
