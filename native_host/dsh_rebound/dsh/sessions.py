@@ -214,8 +214,10 @@ class Mirror:
             return
         match item:
             case {"type": "assistant-stream", "frame": {"type": "start"}}:
-                session.answer, session.thinking, session.asked = "", "", True
-                self._on_change(session, None)
+                session.answer = session.thinking = ""
+                if not session.asked:
+                    session.asked = True
+                    self._on_change(session, None)
             case {"type": "event", "event": raw}:
                 event = events.parse(raw)
                 if isinstance(event, Splice):

@@ -1,6 +1,7 @@
 """The ways back from a profile that does not boot: safe mode and rollback."""
 
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from dsh_rebound.dsh.command import Launch
@@ -16,15 +17,19 @@ class Repairs:
     """All that it knows is on the disk."""
 
     def __init__(self, launch: Launch, folder: Path) -> None:
-        self._launch, self._layout = launch, Layout(launch)
-        self._safe, self._last_good = SafeMode(folder), LastGood(self._layout, folder)
+        self._launch, self._folder, self._safe = launch, folder, SafeMode(folder)
+
+    @cached_property
+    def _last_good(self) -> LastGood:
+        """Not made up front: every overview asks for `safe_mode`, which needs no layout."""
+        return LastGood(Layout(self._launch), self._folder)
 
     def safe_mode(self) -> list[str]:
         """The plugins that are switched off and the files that are set aside."""
         return self._safe.switched_off()
 
     def enter_safe_mode(self, blamed: list[str]) -> list[str]:
-        return self._safe.enter(self._layout, blamed, self.good_config())
+        return self._safe.enter(Layout(self._launch), blamed, self.good_config())
 
     def leave_safe_mode(self) -> list[str]:
         """Gives the paths of files left aside, because their stand-ins were edited."""

@@ -86,14 +86,17 @@ async def _ask_owner(instance: Instance) -> None:
     await sighting.owner_of(instance)
 
 
+def _preload(instance: Instance) -> str | None:
+    """A start, which is also the second attempt after a failed restart, takes no shortcut."""
+    wanted = instance.context.settings().restart.quick_boot
+    return quick_boot.prepare() if wanted and instance.up and instance.journal.started else None
+
+
 def build(instance: Instance, name: str, offered: dict[str, str] | None = None) -> Mechanism:
     journal, listener = instance.journal, instance.listener
     settings = instance.context.settings().restart
     grace = settings.stop_grace_seconds
     pid = listener.pid if listener and listener.launch else None
-    # A start, which is also the second attempt after a failed restart, takes no shortcut.
-    quick = settings.quick_boot and instance.up and journal.started
-    preload = quick_boot.prepare() if quick else None
     if name in in_place.NAMES:
         old = journal.boot.bridge if journal.boot else None
 
@@ -102,7 +105,7 @@ def build(instance: Instance, name: str, offered: dict[str, str] | None = None) 
             return bool(record and record.boot_id == old and record.exit_code is None)
 
         ours = journal.pid if journal.started else None
-        return in_place.InPlace(name, instance.bridge, ours, grace, stopping, preload)
+        return in_place.InPlace(name, instance.bridge, ours, grace, stopping, _preload(instance))
     if name == "command":
         command = [list(settings.command)]
         own = Owner(name="command", evidence="", restart=command, start=command)
@@ -114,7 +117,8 @@ def build(instance: Instance, name: str, offered: dict[str, str] | None = None) 
     launch, missing = last_launch(instance, offered or {})
     if not launch:
         raise ReboundError("no_mechanism", "The command that started this DSH is not known.")
-    launch = msgspec.structs.replace(launch, env=quick_boot.added_to(launch.env, preload))
+    env = quick_boot.added_to(launch.env, _preload(instance))
+    launch = msgspec.structs.replace(launch, env=env)
     mechanism = Relaunch(launch, instance.address, pid, grace, instance.log, owner)
     if missing:
         message = f"These variables could not be restored: {', '.join(missing)}."
