@@ -38,8 +38,6 @@ def _from_keeper(keeper: "Connection") -> NoReturn:
 
 
 def _relay() -> None:
-    import nativemessaging
-
     from dsh_rebound.errors import ReboundError
     from dsh_rebound.keeper import client, protocol
 
@@ -48,6 +46,8 @@ def _relay() -> None:
     except ReboundError as error:
         _send(protocol.failure(None, error))
         return
+    import nativemessaging  # only now: a keeper that has to be started comes first
+
     threading.Thread(target=_from_keeper, args=(keeper,), daemon=True).start()
     while head := sys.stdin.buffer.peek(4)[:4]:  # type: ignore[union-attr]
         length = int.from_bytes(head, sys.byteorder)

@@ -1,11 +1,9 @@
-"""Naming a process so that a reused PID can't be mistaken for it, and starting detached ones."""
+"""Naming a process so that a reused PID can't be mistaken for it."""
 
-import subprocess
 import sys
 import time
-from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 import psutil
@@ -46,22 +44,3 @@ def environment(process: psutil.Process) -> dict[str, str]:
         return process.environ()
     except (psutil.Error, OSError):
         return {}
-
-
-def detach(command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
-    """Start a program that outlives us, our terminal and the browser."""
-    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-    options = quiet | options
-    if sys.platform == "win32":
-        # With no console at all, each of its children would flash a window.
-        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
-        with suppress(PermissionError):  # a job may forbid leaving it
-            leave = flags | subprocess.CREATE_BREAKAWAY_FROM_JOB
-            return subprocess.Popen(command, creationflags=leave, **options)
-        return subprocess.Popen(command, creationflags=flags, **options)
-    return subprocess.Popen(command, start_new_session=True, **options)
-
-
-def python_module(name: str) -> list[str]:
-    """The command that runs one of our modules, whatever lies in the current folder."""
-    return [sys.executable, "-P", "-m", f"dsh_rebound.{name}"]

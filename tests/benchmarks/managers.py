@@ -39,7 +39,6 @@ async def _until_ready_again(world, act):
     took = time.perf_counter() - began
     new.close()
     await acting
-    await api.close()
     return took * 1000
 
 

@@ -103,7 +103,11 @@ def config(key: str, value: str | None, reset: bool, as_json: bool) -> None:
 @flag("--no-browser", "Stay in the terminal.")
 def demo(no_browser: bool, as_json: bool) -> None:
     """Try it on a throwaway DSH with a scripted model."""
-    from dsh_rebound.sandbox.demo import run
+    try:
+        from dsh_rebound.sandbox.demo import run
+    except ModuleNotFoundError as error:
+        message = "The demo needs the `demo` extra. In a checkout, run `uv run dsh-rebound demo`."
+        raise ReboundError("not_found", message) from error
 
     result = run(
         (lambda _: None) if as_json else lambda line: output.say([line]),

@@ -1,34 +1,22 @@
 """DSH's HTTP side: the login, and the calls that we make."""
 
 import asyncio
-import functools
 import re
-import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlencode
 
-import httpx
 import msgspec
-import truststore
 
-from dsh_rebound.dsh import events
+from dsh_rebound.dsh import events, http
 from dsh_rebound.dsh.address import Address
 from dsh_rebound.dsh.events import Event, Inbox, Message, unknown_api
 from dsh_rebound.errors import ReboundError
 
 _PAGE_MESSAGES = 40
+_CONNECTIONS = 8
 _ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..")
-
-
-@functools.cache
-def tls(*, verify: bool) -> ssl.SSLContext:
-    if verify:
-        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    return context
 
 
 @contextmanager
@@ -55,8 +43,7 @@ def no_login(address: Address) -> ReboundError:
     )
 
 
-@dataclass
-class Tail:
+class Tail(msgspec.Struct):
     """The end of a session's log, and the session as that leaves it."""
 
     events: list[Event]
@@ -69,57 +56,41 @@ class Api:
     def __init__(self, address: Address) -> None:
         self.address = address
         self.cookie = ""
-        # Nothing can come between two ends of loopback, where certificates are mostly self-signed.
-        self.tls = tls(verify=address.scheme == "https" and not address.loopback)
-        self._transport = httpx.AsyncHTTPTransport(verify=self.tls)
-        self._turns = asyncio.Semaphore(8)  # httpx's pool slows down as its queue grows
-
-    async def close(self) -> None:
-        await self._transport.aclose()
+        self._turns = asyncio.Semaphore(_CONNECTIONS)
 
     async def request(
-        self, path: str, body: Any = None, *, seconds: float | None = 30, login: bool = True
-    ) -> httpx.Response:
-        request = httpx.Request(
-            "GET" if body is None else "POST",
-            self.address.url + path,
-            json=body,
-            headers={"cookie": self.cookie} if login and self.cookie else {},
-            extensions={"timeout": httpx.Timeout(seconds).as_dict()},
-        )
+        self, path: str, body: Any = None, *, seconds: float = 30, login: bool = True
+    ) -> http.Response:
         try:
-            async with self._turns:
-                response = await self._transport.handle_async_request(request)
-                try:
-                    await response.aread()
-                finally:
-                    await response.aclose()
-        except httpx.HTTPError as error:
+            async with self._turns, asyncio.timeout(seconds):
+                response = await http.exchange(
+                    self.address, path, body, self.cookie if login else ""
+                )
+        except OSError as error:
             cause = str(error) or type(error).__name__
             message = f"{self.address.url} did not answer ({cause})."
             raise ReboundError("not_running", message) from error
-        if response.status_code in (502, 503, 504):
+        if response.status in (502, 503, 504):
             raise ReboundError("not_running", f"The proxy at {self.address.url} can't reach DSH.")
         return response
 
     async def is_dsh(self) -> bool:
         response = await self.request("manifest.webmanifest", seconds=2)
-        return response.status_code == 200 and b'"DeepSeek Harness"' in response.content
+        return response.status == 200 and b'"DeepSeek Harness"' in response.content
 
     async def predates_login(self) -> bool:
         response = await self.request("", seconds=2, login=False)
-        return response.status_code == 200
+        return response.status == 200
 
     async def log_in(self, token: str) -> bool:
-        response = await self.request(f"?{httpx.QueryParams(token=token)}", seconds=5, login=False)
-        cookie = response.headers.get("set-cookie", "").partition(";")[0]
-        self.cookie = cookie or self.cookie
-        return bool(cookie)
+        response = await self.request(f"?{urlencode({'token': token})}", seconds=5, login=False)
+        self.cookie = response.cookie or self.cookie
+        return bool(response.cookie)
 
     async def call(self, method: str, **arguments: Any) -> Any:
         envelope = {"type": "client-request", "rpcId": "rebound", "method": method}
         response = await self.request(f"api/{method}", envelope | {"payload": {"args": arguments}})
-        if response.status_code in (401, 403):
+        if response.status in (401, 403):
             raise no_login(self.address)
         with known_shape(f"the answer to {method}"):
             result = decode(response.content)["result"]

@@ -68,7 +68,7 @@ class Notice(msgspec.Struct):
 
 async def await_ready(api: Api) -> bool:
     """Wait up to a second for the boot to end. False at once if no bridge has loaded yet."""
-    return (await api.request("api/rebound/ready", {}, seconds=3)).status_code == 200
+    return (await api.request("api/rebound/ready", {}, seconds=3)).status == 200
 
 
 class Bridge:
@@ -93,7 +93,7 @@ class Bridge:
             if "error" not in reply:
                 return reply.get("value")
         except msgspec.DecodeError as error:
-            message = f"The bridge answered {response.status_code} to {op}."
+            message = f"The bridge answered {response.status} to {op}."
             raise ReboundError("not_running", message) from error
         raise refusal(reply["error"]["code"], reply["error"]["message"])
 

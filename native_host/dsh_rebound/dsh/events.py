@@ -1,7 +1,6 @@
 """The entries of a session's log that we act on, in our own terms."""
 
 import hashlib
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
@@ -51,31 +50,26 @@ class Message(msgspec.Struct, frozen=True):
 Inbox = dict[Lane, list[Message]]
 
 
-@dataclass(frozen=True)
-class Event:
+class Event(msgspec.Struct, frozen=True):
     """Also stands for every entry that means nothing to us."""
 
     seq: int
     at: float
 
 
-@dataclass(frozen=True)
-class Loaded(Event):
+class Loaded(Event, frozen=True):
     """A DSH process took the session up from disk."""
 
 
-@dataclass(frozen=True)
-class Titled(Event):
+class Titled(Event, frozen=True):
     title: str
 
 
-@dataclass(frozen=True)
-class TurnStart(Event):
+class TurnStart(Event, frozen=True):
     turn: int
 
 
-@dataclass(frozen=True)
-class TurnEnd(Event):
+class TurnEnd(Event, frozen=True):
     turn: int
     ending: Ending
     code: str = ""
@@ -83,8 +77,7 @@ class TurnEnd(Event):
     message: str = ""
 
 
-@dataclass(frozen=True)
-class Splice(Event):
+class Splice(Event, frozen=True):
     """A change to the queue. What leaves it is either taken by a turn or discarded."""
 
     lane: Lane
@@ -94,34 +87,29 @@ class Splice(Event):
     discarded: bool
 
 
-@dataclass(frozen=True)
-class Heard(Event):
+class Heard(Event, frozen=True):
     """A message reached the model."""
 
     message: Message
 
 
-@dataclass(frozen=True)
-class Said(Event):
+class Said(Event, frozen=True):
     text: str
 
 
-@dataclass(frozen=True)
-class ToolCall(Event):
+class ToolCall(Event, frozen=True):
     call: str
     name: str
     arguments: str
 
 
-@dataclass(frozen=True)
-class ToolResult(Event):
+class ToolResult(Event, frozen=True):
     call: str
     outcome: Literal["succeeded", "failed", "unknown"]
     digest: str
 
 
-@dataclass(frozen=True)
-class JobChange(Event):
+class JobChange(Event, frozen=True):
     job: str
     label: str | None
     """None once the job is over."""

@@ -5,7 +5,7 @@ import re
 import socket
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -28,8 +28,7 @@ class _Package(msgspec.Struct):
     name: str = ""
 
 
-@dataclass(frozen=True)
-class Listener:
+class Listener(msgspec.Struct, frozen=True):
     pid: Pid
     name: str
     host: str
@@ -176,8 +175,8 @@ def dsh_processes(pids: Iterable[int] | None = None) -> Iterator[tuple[psutil.Pr
                 yield process, launch
 
 
-def behind(address: Address) -> Listener | None:
-    """What listens at an address on this machine, if we may see it."""
+def behind(address: Address, likely: Pid | None = None) -> Listener | None:
+    """What listens at an address on this machine, if we may see it. `likely` is asked first."""
     try:
         hosts = {str(info[4][0]) for info in socket.getaddrinfo(address.host, address.port)}
     except OSError:
@@ -192,7 +191,8 @@ def behind(address: Address) -> Listener | None:
                     return listener if _same_network(process) else None
         return None
 
-    near = ((process, launch) for process, launch in dsh_processes() if _same_network(process))
+    dshs = chain(dsh_processes([likely.number] if likely else []), dsh_processes())
+    near = ((process, launch) for process, launch in dshs if _same_network(process))
     # One table of all sockets needs root on macOS, so ask process by process.
     others = ((process, None) for process in psutil.process_iter() if _same_network(process))
     return first(near) or (first(others) if address.loopback else None)

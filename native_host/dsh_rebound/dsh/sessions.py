@@ -4,9 +4,10 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
+
+import msgspec
 
 from dsh_rebound.dsh import events
 from dsh_rebound.dsh.events import (
@@ -28,8 +29,7 @@ KEPT_CHARACTERS = 32_000
 _WAITS_FOR_PERSON = ("approval/request", "user-questions/request")
 
 
-@dataclass
-class Session:
+class Session(msgspec.Struct):
     id: str
     title: str = ""
     seq: int = -1
@@ -41,11 +41,11 @@ class Session:
     goal_armed: bool = False
     goal_drove_turn: bool = False
     """An error disarms the goal before the turn ends."""
-    inbox: Inbox = field(default_factory=lambda: events.inbox_of({}))
-    taken: list[Message] = field(default_factory=list)
+    inbox: Inbox = msgspec.field(default_factory=lambda: events.inbox_of({}))
+    taken: list[Message] = []
     """Out of the queue, but perhaps not yet on DSH's disk."""
     taken_at: int = -1
-    removed: set[str] = field(default_factory=set)
+    removed: set[str] = set()
     """Keys of the messages that the user took out of the queue."""
     asked: bool = False
     """The model has been asked since DSH loaded the session."""
@@ -53,10 +53,10 @@ class Session:
     """The end of the answer being written."""
     thinking: str = ""
     written: int = 0
-    active_at: float = field(default_factory=time.time)
-    calls: set[str] = field(default_factory=set)
-    jobs: dict[str, str] = field(default_factory=dict)
-    questions: set[str] = field(default_factory=set)
+    active_at: float = msgspec.field(default_factory=time.time)
+    calls: set[str] = set()
+    jobs: dict[str, str] = {}
+    questions: set[str] = set()
 
     def apply(self, event: Event) -> None:
         self.seq = event.seq

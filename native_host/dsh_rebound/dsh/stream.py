@@ -12,6 +12,7 @@ from websockets.exceptions import ConnectionClosed, InvalidHandshake, InvalidSta
 
 from dsh_rebound.dsh.api import Api, decode, known_shape, no_login
 from dsh_rebound.dsh.events import unknown_api
+from dsh_rebound.dsh.http import tls
 
 Reader = Callable[[Any], None]
 """Gets each item of a stream, then None if the stream ends."""
@@ -36,7 +37,7 @@ class Streams:
                 socket = await connect(
                     f"ws{api.address.url.removeprefix('http')}api/remote.mux",
                     additional_headers={"Cookie": api.cookie} if api.cookie else None,
-                    ssl=api.tls if api.address.scheme == "https" else None,
+                    ssl=tls(api.address),
                     proxy=None,
                     compression=None,
                     max_size=None,

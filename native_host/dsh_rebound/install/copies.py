@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 from dsh_rebound import files, paths
+from dsh_rebound.detached import python_module
 from dsh_rebound.dsh import bridge, profile_patch
 from dsh_rebound.keeper.spawn import plain_environment
-from dsh_rebound.processes import python_module
 
 _ROW = "dsh-rebound"
 

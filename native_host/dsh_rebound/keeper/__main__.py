@@ -1,7 +1,6 @@
 """The keeper's process. There is one at a time."""
 
 import gc
-import sys
 from contextlib import suppress
 
 import filelock
@@ -13,7 +12,6 @@ def main() -> None:
     # An older keeper may be just leaving. One that loses the race for the lock has loaded little.
     with suppress(filelock.Timeout), filelock.FileLock(paths.keeper_lock(), 1):
         gc.disable()  # a click may be waiting, and imports leave no garbage
-        sys.modules["httpx._main"] = None  # type: ignore[assignment]  # its optional command line
         from dsh_rebound.keeper import life
 
         gc.freeze()

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -12,6 +13,8 @@ from dsh_rebound.recovery.words import WORDS, Words, language_of
 from dsh_rebound.settings_file import SettingsFile
 
 T = TypeVar("T")
+
+_START_SECONDS = 0.5
 
 
 class Signal:
@@ -43,12 +46,17 @@ class Context:
         self.settings = SettingsFile()
         self.changed = Signal()
         self.browser_language = os.environ.get("LC_ALL") or os.environ.get("LANG", "")
+        self._started_at = time.monotonic()
         self._tasks: set[asyncio.Task[Any]] = set()
 
     @property
     def words(self) -> Words:
         chosen = self.settings().language
         return WORDS[language_of(self.browser_language) if chosen == "auto" else chosen]
+
+    async def started(self) -> None:
+        """Chores wait for this. A keeper's first moments belong to the click that started it."""
+        await asyncio.sleep(self._started_at + _START_SECONDS - time.monotonic())
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Run work in the background, and log its failure."""

@@ -10,6 +10,7 @@ import msgspec
 from dsh_rebound.dsh.bridge import Bridge
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper import sighting
+from dsh_rebound.keeper.context import Context
 from dsh_rebound.keeper.instance import Contact, Instance, Probation
 from dsh_rebound.keeper.views import Note, Outcome, Problem
 from dsh_rebound.mechanisms.base import BootFailed
@@ -61,11 +62,16 @@ def rehearser_of(instance: Instance) -> Rehearser | None:
         instance.rehearser = Rehearser(
             launch, folder, lambda: settings().rehearsal, instance.notify
         )
-        instance.tasks.append(context.spawn(instance.rehearser.watch()))
+        instance.tasks.append(context.spawn(_watch(context, instance.rehearser)))
     if instance.rehearser:
         boot_seconds = instance.context.settings().restart.boot_timeout_seconds
         instance.rehearser.patience = Patience(boot_seconds=boot_seconds)
     return instance.rehearser if launch else None
+
+
+async def _watch(context: Context, rehearser: Rehearser) -> None:
+    await context.started()
+    await rehearser.watch()
 
 
 def require_rehearser(instance: Instance) -> Rehearser:

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
+
+import msgspec
 
 from dsh_rebound import files
 from dsh_rebound.dsh import address, bridge
@@ -28,25 +29,23 @@ from dsh_rebound.restart.journal import Journal
 _SAVE_DELAY_SECONDS = 0.05
 
 
-@dataclass
-class Contact:
+class Contact(msgspec.Struct):
     """A logged-in connection to one boot."""
 
     api: Api
     streams: Streams
     mirror: Mirror
     bridge: Bridge | None = None
-    listing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    listing: asyncio.Lock = msgspec.field(default_factory=asyncio.Lock)
     listed: bool = False
     """This boot's plugins are in `Instance.plugins`."""
-    terminals: list[str] = field(default_factory=list)
-    settled: asyncio.Event = field(default_factory=asyncio.Event)
+    terminals: list[str] = []
+    settled: asyncio.Event = msgspec.field(default_factory=asyncio.Event)
     """What earlier boots left owed has been dealt with."""
-    resumed: list[str] = field(default_factory=list)
+    resumed: list[str] = []
 
 
-@dataclass
-class Probation:
+class Probation(msgspec.Struct):
     """A boot that has yet to show that its profile is a good one."""
 
     boot_at: float
@@ -186,5 +185,3 @@ class Instance:
         await asyncio.gather(*self.tasks, return_exceptions=True)
         if self._save_soon:
             self._save_soon.cancel()
-        for api in self.routes.values():
-            await api.close()

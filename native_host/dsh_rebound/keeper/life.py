@@ -30,7 +30,6 @@ async def _live() -> None:
     await door.open()
     files.save(endpoint.path(), door.endpoint, durable=False)
     context.spawn(asyncio.to_thread(refresh.bring_up_to_date))
-    context.spawn(asyncio.to_thread(quick_boot.prune))
     context.spawn(_keep_house(door))
     if sys.platform != "win32":
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, _leave, registry)
@@ -43,6 +42,8 @@ async def _live() -> None:
 
 async def _keep_house(door: Door) -> None:
     registry, needed_at = door.registry, time.monotonic()
+    await registry.context.started()
+    registry.context.spawn(asyncio.to_thread(quick_boot.prune))
     store = registry.context.settings
     known = (store(), store.problem)
     while True:

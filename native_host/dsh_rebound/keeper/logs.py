@@ -2,9 +2,10 @@
 
 import asyncio
 import os
-from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakKeyDictionary
+
+import msgspec
 
 from dsh_rebound.dsh.profile_secrets import known_secrets
 from dsh_rebound.errors import ReboundError
@@ -21,13 +22,12 @@ _WINDOW_BYTES = 96_000
 _KEPT_BYTES = 1 << 20
 
 
-@dataclass
-class Transcript:
+class Transcript(msgspec.Struct):
     """One growing text, out of sources that each show only their latest lines."""
 
     text: bytes = b""
     dropped: int = 0
-    _windows: dict[str, list[bytes]] = field(default_factory=dict)
+    _windows: dict[str, list[bytes]] = {}
 
     def add(self, source: str, window: bytes) -> None:
         if len(window) > _WINDOW_BYTES:

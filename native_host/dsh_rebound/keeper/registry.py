@@ -116,8 +116,6 @@ class Registry:
                     if await managers.owner_of(route, listener):
                         return None
             raise sighting.not_dsh(route, listener) if listener else error from None
-        finally:
-            await api.close()
         if bridge:
             await self._discover()
             for instance in self.instances:

@@ -86,6 +86,7 @@ class Door:
                     if not news:
                         news.add(context.spawn(self._tell(connection)))
                     if request.language:  # a browser: it has not asked about any instance yet
+                        await context.started()
                         await caller()
                         await self.registry.discover()
                 case protocol.Retire():

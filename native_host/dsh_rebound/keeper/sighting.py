@@ -4,8 +4,8 @@ import asyncio
 import hashlib
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 
+import msgspec
 import psutil
 
 from dsh_rebound.dsh import locks, process
@@ -29,8 +29,7 @@ _STUCK_AFTER_SECONDS = 1
 _UNKNOWN_API_AFTER_SECONDS = 10
 
 
-@dataclass
-class Sighting:
+class Sighting(msgspec.Struct):
     state: State
     problem: ReboundError | None = None
     boot: Boot | None = None
@@ -65,7 +64,8 @@ async def look(instance: Instance, starting_for: float) -> Sighting:
         if not await listening(instance.address):
             instance.listener = None
             return Sighting("stopped")
-        adopt(instance, await asyncio.to_thread(process.behind, instance.address))
+        likely = instance.journal.pid
+        adopt(instance, await asyncio.to_thread(process.behind, instance.address, likely))
     listener, api = instance.listener, instance.routes[instance.address.url]
     try:
         # A login goes to nothing but DSH.
@@ -77,7 +77,7 @@ async def look(instance: Instance, starting_for: float) -> Sighting:
     except ReboundError as error:
         if error.code in ("no_login", "unknown_api"):
             return Sighting("running", error, await _boot(instance, None))
-        silent = "Timeout" in type(error.__cause__).__name__
+        silent = isinstance(error.__cause__, TimeoutError)
         if silent or (listener and listener.launch):
             return Sighting("unresponsive" if silent else "starting")
         return Sighting("stopped")

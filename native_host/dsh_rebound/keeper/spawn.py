@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 
 from dsh_rebound import files, paths
+from dsh_rebound.detached import detach, python_module
 from dsh_rebound.errors import ReboundError
-from dsh_rebound.processes import detach, python_module
 
 _KEPT = (
     *("HOME", "USER", "LOGNAME", "PATH", "LANG", "LC_", "TZ", "TMPDIR", "XDG_", "PYTHONPATH"),

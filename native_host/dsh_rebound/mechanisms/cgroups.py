@@ -1,14 +1,14 @@
 """What a process's control group hints at. A hint only: all that a service starts shares it."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 _CONTAINER = re.compile(r"/(docker|libpod)(?:-payload)?[-/]([0-9a-f]{64})")
 
 
-@dataclass(frozen=True)
-class Unit:
+class Unit(msgspec.Struct, frozen=True):
     name: str
     user: int | None
     """The user whose own systemd runs it. None for the system's."""

@@ -1,6 +1,7 @@
 """Which mechanism suits a situation. The table is in docs/setups.md."""
 
-from dataclasses import dataclass, replace
+import msgspec
+from msgspec.structs import replace
 
 from dsh_rebound.dsh.bridge import Hello
 from dsh_rebound.dsh.process import Listener
@@ -9,8 +10,7 @@ from dsh_rebound.mechanisms.owner import Owner
 from dsh_rebound.settings import RestartSettings
 
 
-@dataclass(frozen=True)
-class Situation:
+class Situation(msgspec.Struct, frozen=True):
     listener: Listener | None
     owner: Owner | ReboundError | None
     """An error if a manager seems to own DSH but could not be asked."""
@@ -20,8 +20,7 @@ class Situation:
     """We know a command and an environment that we may start."""
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(msgspec.Struct, frozen=True):
     name: str
     evidence: str
 

@@ -15,8 +15,9 @@ from subprocess import Popen
 import psutil
 
 from dsh_rebound import files
+from dsh_rebound.detached import detach
 from dsh_rebound.errors import ReboundError
-from dsh_rebound.processes import detach, environment
+from dsh_rebound.processes import environment
 from dsh_rebound.redact import redact
 
 Argv = list[str]

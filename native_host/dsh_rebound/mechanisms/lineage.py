@@ -4,11 +4,12 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal, Self
 
+import msgspec
 import psutil
+from msgspec.structs import replace
 
 Tie = Literal["direct", "wrapped", "unclear", "inside"]
 """How a process reaches DSH.
@@ -28,8 +29,7 @@ _SUPERVISORS = {"supervisord", "runsv", "runsvdir", "s6-svscan", "s6-supervise",
 _NAMES_DSH = re.compile(r"(?:^|[\s/\\\"'])dsh(?:@\S+|\.\w+)?(?:$|[\s\"'])|@deepseek-ai[/\\]dsh\b")
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(msgspec.Struct, frozen=True):
     """A process, here or in a container."""
 
     words: Sequence[str]

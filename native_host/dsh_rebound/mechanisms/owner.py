@@ -1,7 +1,6 @@
 """A process manager that owns a DSH, told as the commands that work it."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from functools import cached_property
 
 import msgspec
@@ -55,8 +54,7 @@ class Owner(msgspec.Struct, kw_only=True, omit_defaults=True):
     """Undoes `stop`'s changes to the manager, once DSH is back."""
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(msgspec.Struct, dict=True):
     """What a manager is asked to recognise."""
 
     address: Address
@@ -95,8 +93,7 @@ class Target:
         return found != "inside"
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(msgspec.Struct, frozen=True):
     owner: Owner
     depth: int
     """Where in `ancestors` the process is that the manager confirmed. The nearest claim wins."""

@@ -11,6 +11,7 @@ from typing import NoReturn
 import msgspec
 import psutil
 
+from dsh_rebound.detached import detach, python_module
 from dsh_rebound.dsh.address import Address
 from dsh_rebound.dsh.command import Launch
 from dsh_rebound.dsh.process import sharing_home
@@ -20,7 +21,7 @@ from dsh_rebound.mechanisms.base import BootFailed, Mechanism, ask_to_stop, gone
 from dsh_rebound.mechanisms.commands import finished, run
 from dsh_rebound.mechanisms.launcher import BLOCKED, Plan
 from dsh_rebound.mechanisms.owner import Owner
-from dsh_rebound.processes import Pid, detach, python_module
+from dsh_rebound.processes import Pid
 
 
 class Relaunch(Mechanism):

@@ -4,7 +4,6 @@ DSH's log is the truth, so asking again after any part of a delivery gives just 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import msgspec
 
@@ -59,8 +58,7 @@ class Seen(msgspec.Struct, omit_defaults=True):
         )
 
 
-@dataclass(frozen=True)
-class Cut:
+class Cut(msgspec.Struct, frozen=True):
     turn: TurnEnd | None
     """The interrupted turn that needs a "carry on"."""
     lost: list[Message]
@@ -185,8 +183,7 @@ def _replay(
     return known, list((found(cleared) | lost).values())
 
 
-@dataclass(frozen=True)
-class Calls:
+class Calls(msgspec.Struct, frozen=True):
     succeeded: list[ToolCall]
     unknown: list[ToolCall]
 

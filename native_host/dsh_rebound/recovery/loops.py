@@ -1,7 +1,8 @@
 """Telling a model that goes round in circles from one that works or waits."""
 
-from dataclasses import dataclass, field
 from typing import Literal
+
+import msgspec
 
 from dsh_rebound.dsh.events import Event, Heard, Said, ToolCall, ToolResult
 
@@ -23,8 +24,7 @@ def repeats_itself(text: str) -> bool:
     return text[-span:-period] == text[period - span :]
 
 
-@dataclass
-class _Run:
+class _Run(msgspec.Struct):
     value: object = None
     length: int = 0
 
@@ -34,16 +34,15 @@ class _Run:
         return self.length
 
 
-@dataclass
-class Loops:
+class Loops(msgspec.Struct):
     """One session's repetitions."""
 
     checked: int = 0
     """How much of the stream has been looked at."""
-    _messages: _Run = field(default_factory=_Run)
-    _tools: _Run = field(default_factory=_Run)
-    _calls: dict[str, ToolCall] = field(default_factory=dict)
-    _results: set[str] = field(default_factory=set)
+    _messages: _Run = msgspec.field(default_factory=_Run)
+    _tools: _Run = msgspec.field(default_factory=_Run)
+    _calls: dict[str, ToolCall] = {}
+    _results: set[str] = set()
 
     def feed(self, event: Event, repeats: int, *, job_running: bool) -> Loop | None:
         match event:

@@ -1,7 +1,5 @@
 """Whether and when a turn that died without a restart is continued."""
 
-from dataclasses import dataclass
-
 import msgspec
 
 from dsh_rebound.dsh.events import TurnEnd
@@ -61,8 +59,7 @@ class Tally(msgspec.Struct, frozen=True, omit_defaults=True):
         return Tally(self.count + 1, now)
 
 
-@dataclass(frozen=True)
-class Ruling:
+class Ruling(msgspec.Struct, frozen=True):
     reason: Reason
     due: float | None = None
     """When to continue. None for never."""

@@ -1,7 +1,8 @@
 """Everything that we say to agents, in each language."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+import msgspec
 
 from dsh_rebound.dsh.events import ToolCall
 from dsh_rebound.keeper.views import Cause
@@ -14,8 +15,7 @@ _LISTED_CALLS = 20
 _ARGUMENT_CHARACTERS = 200
 
 
-@dataclass(frozen=True)
-class Words:
+class Words(msgspec.Struct, frozen=True):
     openings: dict[Cause, str]
     summaries: dict[Cause, str]
     check_first: str

@@ -16,6 +16,7 @@ from typing import Any, Self, TypeVar
 
 import httpx
 import psutil
+from deepseek_harness_runtime import bundled_runtime_path
 
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.sandbox.model import Request, Script, ScriptedModel, Step
@@ -42,11 +43,6 @@ def free_port() -> int:
 
 
 def dsh_executable() -> Path:
-    try:
-        from deepseek_harness_runtime import bundled_runtime_path
-    except ImportError as error:
-        message = "The demo needs DSH's own wheel. In a checkout, run `uv run dsh-rebound demo`."
-        raise ReboundError("not_found", message) from error
     return Path(bundled_runtime_path())
 
 
