@@ -61,7 +61,8 @@ function serve(ctx) {
     path: '/api/rebound/boot',
     methods: ['GET'],
     requestBody: 'buffered',
-    fetch: async () => Response.json(hello(ctx), { headers: { 'cache-control': 'no-store' } }),
+    fetch: async () =>
+      Response.json({ ...hello(ctx), section }, { headers: { 'cache-control': 'no-store' } }),
   })
   route(ctx, {
     restart: (body) => restart(ctx, body),

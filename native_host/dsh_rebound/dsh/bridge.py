@@ -49,6 +49,8 @@ class Hello(msgspec.Struct):
     conflicts: list[str]
     revision: str | None = None
     """Names the page's bundles."""
+    section: str | None = None
+    """Our section of the system prompt."""
 
 
 class Call(msgspec.Struct):
@@ -136,6 +138,7 @@ class Bridge:
 
     async def set_section(self, text: str) -> None:
         """Set our section of the system prompt."""
+        self.hello.section = text
         await self._ask("section", text=text)
 
     async def calls(self, known: list[str]) -> list[Call]:

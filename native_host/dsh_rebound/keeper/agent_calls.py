@@ -76,7 +76,6 @@ async def serve(instance: Instance, contact: Contact) -> None:
 
 
 async def _keep_section(instance: Instance, contact: Contact) -> None:
-    told: tuple[Bridge | None, str] = (None, "")
     while True:
         status = instance.rehearser.status if instance.rehearser else None
         # While a change is being rehearsed, the last diagnostics stand.
@@ -84,8 +83,7 @@ async def _keep_section(instance: Instance, contact: Contact) -> None:
             findings = status.verdict.findings[:_LISTED_FINDINGS] if status.verdict else []
             lines = [f"- {finding.severity}: {finding.describe()}" for finding in findings]
             text = "\n".join([instance.context.words.broken_plugins, *lines]) if lines else ""
-            if told != (contact.bridge, text):
-                told = (contact.bridge, text)
+            if contact.bridge.hello.section != text:
                 with suppress(ReboundError):
                     await contact.bridge.set_section(text)
                 continue
