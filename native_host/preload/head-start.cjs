@@ -1,8 +1,7 @@
 // The moment it is ready, DSH compares its whole profile with the disk again. That takes it longer
 // than reconnecting every page does, so the pages and the resumed turns get a head start.
-const { registerHooks } = require('node:module')
+const { whenLoaded } = require('./when-loaded.cjs')
 
-const RELOADER = '@deepseek-ai/dsh-hmr'
 const HEAD_START_MS = 1500
 
 /** @param {any} prototype */
@@ -19,18 +18,5 @@ function delayFirstComparison(prototype) {
   }
 }
 
-exports.giveHeadStart = () => {
-  const hooks = registerHooks({
-    resolve(specifier, context, next) {
-      const found = next(specifier, context)
-      if (specifier === RELOADER) {
-        Promise.resolve()
-          .then(() => (hooks.deregister(), import(found.url)))
-          .then((loaded) => delayFirstComparison(loaded.default.prototype))
-          .catch(() => {}) // DSH reports its own failure to load it
-      }
-      return found
-    },
-  })
-  return () => hooks.deregister()
-}
+exports.giveHeadStart = () =>
+  whenLoaded('@deepseek-ai/dsh-hmr', (loaded) => delayFirstComparison(loaded.default.prototype))

@@ -8,6 +8,8 @@ const { isSea } = require('node:sea')
 const { fileURLToPath, pathToFileURL } = require('node:url')
 const { replace } = require('./files.cjs')
 
+const FORMAT = 2
+
 /**
  * @typedef {object} Memory
  * @property {Record<string, string>} witnesses Paths that decided the imports, each with its stamp.
@@ -61,13 +63,14 @@ function recall(file) {
 /**
  * @param {string} cache
  * @param {string} flags Node's own, which can change what an import means.
- * @returns {() => void} Saves what is new, and leaves all later imports to Node.
+ * @returns {{unfamiliar: boolean, save: () => void}} Whether this installation is new or has
+ * changed. `save` keeps what was learnt, and leaves all later imports to Node.
  */
 exports.rememberImports = (cache, flags) => {
   const root = installation()
-  if (!root) return () => {}
+  if (!root) return { unfamiliar: false, save() {} }
 
-  const setUp = hash('sha256', `${process.execPath} ${root} ${flags}`)
+  const setUp = hash('sha256', `${FORMAT} ${process.execPath} ${root} ${flags}`)
   const file = join(cache, `imports-${setUp}.json`)
   const memory = recall(file)
   /** @type {Map<string, {specifier: string, urls: string[]}>} */
@@ -76,10 +79,13 @@ exports.rememberImports = (cache, flags) => {
   const hooks = registerHooks({
     resolve(specifier, context, next) {
       const { parentURL, conditions, importAttributes } = context
-      // DSH has a say in what a `require` means. It has had its say on an `import` by now.
-      const plain = conditions.includes('import') && !importAttributes?.type && !specifier.startsWith('#')
+      const how = conditions.includes('import') ? 'import' : 'require'
+      // DSH has had its say on an `import` by now. On a `require` it has yet to, unless the
+      // single-file build finds the file next to its parent.
+      const settled = how === 'import' || (isSea() && specifier.startsWith('.'))
+      const plain = settled && !importAttributes?.type && !specifier.startsWith('#')
       if (!plain || !parentURL?.startsWith(root)) return next(specifier, context)
-      const key = `${parentURL} ${specifier}`
+      const key = `${parentURL} ${how} ${specifier}`
       if (memory.imports[key]) return { ...memory.imports[key], shortCircuit: true }
       const found = next(specifier, context)
       if (found.url.startsWith(root)) {
@@ -90,7 +96,7 @@ exports.rememberImports = (cache, flags) => {
     },
   })
 
-  return () => {
+  function save() {
     hooks.deregister()
     if (!learnt.size) return
     // The single-file build's files can't change unless the executable does.
@@ -105,4 +111,5 @@ exports.rememberImports = (cache, flags) => {
     learnt.clear()
     replace(file, JSON.stringify(memory))
   }
+  return { unfamiliar: !Object.keys(memory.imports).length, save }
 }

@@ -17,8 +17,14 @@ from tests.support.world import World
 NODE = Path(playwright.__file__).parent / "driver" / "node"  # the system's may be too old
 TELLS = """
 import { writeFileSync } from 'node:fs'
-export function apply() {
-  writeFileSync(process.env.DSH_HOME + '/told', JSON.stringify({ word: 'WORD', env: process.env }))
+export function apply(ctx) {
+  const told = { word: 'WORD', env: process.env, frames: Error.stackTraceLimit }
+  try {
+    ctx.noSuchService
+  } catch (error) {
+    told.fault = error.stack.split('\\n').slice(0, 2)
+  }
+  writeFileSync(process.env.DSH_HOME + '/told', JSON.stringify(told))
 }
 """
 
@@ -109,6 +115,7 @@ def test_dsh_sees_its_own_environment_and_each_edit_and_still_loads_new_rows():
     with World(prefix="rebound 中文 ") as world:
         world.begin(bridge=True, command=world.with_plugin("tells", TELLS))
         first = json.loads((world.home / "told").read_text())
+        assert "tells.mjs" in first["fault"][1]
 
         for mechanism in ("in-place", "relaunch"):
             world.configure(restart={"mechanism": mechanism})
@@ -117,8 +124,9 @@ def test_dsh_sees_its_own_environment_and_each_edit_and_still_loads_new_rows():
             assert json.loads((world.home / "told").read_text()) == first | {"word": word}
             assert world.dshs()[0].environ()["NODE_OPTIONS"].count("quick-boot") == 1
 
+        cache = world.state / "quick-boot/cache"
+        assert len(list(cache.glob("compiled/*/*"))) > 1000  # what the first of those boots ran
         world.finished(world.new_session("hello"))
-        for kept in ("v*/*", "imports-*.json", "*.node"):
-            assert list((world.state / "quick-boot/cache").glob(kept))
+        assert list(cache.glob("imports-*.json")) and list(cache.glob("*.node"))
         world.patch(world.plugin("live", TELLS.replace("WORD", "live")))
         until(lambda: '"live"' in (world.home / "told").read_text())

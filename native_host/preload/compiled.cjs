@@ -1,0 +1,56 @@
+// Node caches a module as it is right after compiling, when hardly any of its functions have been.
+// So one boot goes without the cache, and Node is then asked to compile each module again: V8
+// hands back the one that has run, and that is what gets cached.
+const fs = require('node:fs')
+const { createRequire, enableCompileCache, flushCompileCache } = require('node:module')
+const { fileURLToPath } = require('node:url')
+
+/** DSH's own way into Node's loaders. */
+const INTERNALS = 'node-addon-require-builtin'
+
+/** Nothing is evaluated. */
+function compileAgain() {
+  const required = createRequire(__filename).cache // the single-file build replaces it, and parts of `fs`
+  const addon = Object.values(required).find((m) => m?.id.includes(INTERNALS) && m.exports.requireBuiltin)
+  const internal = (/** @type {string} */ name) => addon?.exports.requireBuiltin(`internal/modules/${name}`)
+  const loader = internal('esm/loader').getOrInitializeCascadedLoader()
+  const { compileSourceTextModule, SourceTextModuleTypes } = internal('esm/utils')
+  const { wrapSafe } = internal('cjs/loader')
+  for (const name of [...Object.keys(required), ...loader.loadCache.keys()]) {
+    try {
+      const file = name.startsWith('file:') ? fileURLToPath(name) : name
+      if (!/\.[cm]?js$/.test(file) || (file !== name && file in required)) continue
+      const source = fs.readFileSync(file, 'utf8')
+      if (file === name) wrapSafe(file, source, undefined, 'commonjs')
+      else compileSourceTextModule(name, source, SourceTextModuleTypes?.kUser ?? loader)
+    } catch {
+      // It has gone, or is of the other kind.
+    }
+  }
+}
+
+/**
+ * Node checks each entry against the source.
+ * @param {string} cache
+ * @returns {() => void} Saves what is new.
+ */
+exports.useCompiled = (cache) => {
+  enableCompileCache(cache)
+  return flushCompileCache
+}
+
+/**
+ * @param {string} cache
+ * @returns {() => void} Fills the cache.
+ */
+exports.learnCompiled = (cache) => {
+  let filled = false
+  return () => {
+    if (!filled) {
+      filled = true
+      enableCompileCache(cache)
+      compileAgain()
+    }
+    flushCompileCache()
+  }
+}
