@@ -1,3 +1,3 @@
 """Restart DeepSeek Harness with one click and lose nothing."""
 
-__version__ = "0.1.0"
+__version__ = "0.1.1"

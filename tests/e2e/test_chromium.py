@@ -252,6 +252,7 @@ def test_five_tabs_in_two_browsers_cause_one_restart_and_one_resume(world, brows
         pytest.skip("needs firefox")
     from tests.support.firefox import Firefox
 
+    world.configure(restart={"silence_seconds": 600})  # five tabs can take over a minute to open
     world.begin(bridge=True)
     unseen = world.mid_answer(prompt="SLOW, in no tab")
     session = world.mid_answer()

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from dsh_rebound import __version__
 from dsh_rebound.sandbox.world import until
 
 REPOSITORY = Path(__file__).parents[2]
@@ -65,7 +64,8 @@ def test_with_only_a_confined_browser_install_and_doctor_claim_no_success(world,
         assert kind in message and "maker's own package" in message
 
 
-def test_a_newer_package_replaces_the_keeper_the_extension_and_the_bridge(world):
+@pytest.mark.parametrize("older", [{"release": "0.0.1"}, {"installed_at": 1}], ids=str)
+def test_a_newer_package_replaces_the_keeper_the_extension_and_the_bridge(world, older):
     world.install_bridge()
     old, data = world.keeper(), world.user / ".local/share/dsh-rebound"
     copies = [data / "extension/content/main.js", world.home / "rebound/bridge/index.js"]
@@ -74,7 +74,7 @@ def test_a_newer_package_replaces_the_keeper_the_extension_and_the_bridge(world)
         copy.write_text("// outdated")
     old.suspend()  # or it would put its address right again
     for file in (data / "installed.json", world.state / "keeper.json"):
-        file.write_text(file.read_text().replace(__version__, "0.0.1"))
+        file.write_text(json.dumps(json.loads(file.read_text()) | older))
     command = world.meanwhile("config")
     until(lambda: any(p.net_connections("unix") for p in world.running("dsh_rebound") if p != old))
     old.resume()

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-from dsh_rebound import processes
+from dsh_rebound import detached
 from dsh_rebound.install import browsers
 
 
@@ -63,9 +63,9 @@ def test_on_windows_a_child_leaves_the_browsers_job_if_it_may_and_gets_a_hidden_
         if creationflags & 4:
             raise PermissionError
 
-    monkeypatch.setattr(processes, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(detached, "sys", SimpleNamespace(platform="win32"))
     monkeypatch.setattr(
-        processes, "subprocess", SimpleNamespace(Popen=start, DEVNULL=subprocess.DEVNULL, **flags)
+        detached, "subprocess", SimpleNamespace(Popen=start, DEVNULL=subprocess.DEVNULL, **flags)
     )
-    processes.detach(["dsh"])
+    detached.detach(["dsh"])
     assert tried == [7, 3]

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import ipaddress
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from urllib.parse import parse_qs, urlsplit
 
@@ -11,6 +12,7 @@ from dsh_rebound.redact import redact
 
 _PORTS = {"http": 80, "https": 443}
 _LONGEST = 2048
+_LOGIN_PREFIX = "dsh-auth-"
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,12 @@ class Address:
 
 def _cookie_name(audience: str) -> str:
     digest = hashlib.sha256(audience.encode()).digest()
-    return "dsh-auth-" + base64.urlsafe_b64encode(digest).decode().rstrip("=")
+    return _LOGIN_PREFIX + base64.urlsafe_b64encode(digest).decode().rstrip("=")
+
+
+def login_among(set_cookies: Iterable[str]) -> str:
+    """A proxy may set cookies of its own beside DSH's."""
+    return next((c.partition(";")[0] for c in set_cookies if c.startswith(_LOGIN_PREFIX)), "")
 
 
 def parse(url: str) -> Address:

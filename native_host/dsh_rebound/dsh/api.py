@@ -84,8 +84,8 @@ class Api:
 
     async def log_in(self, token: str) -> bool:
         response = await self.request(f"?{urlencode({'token': token})}", seconds=5, login=False)
-        self.cookie = response.cookie or self.cookie
-        return bool(response.cookie)
+        self.cookie = response.login or self.cookie
+        return bool(response.login)
 
     async def call(self, method: str, **arguments: Any) -> Any:
         envelope = {"type": "client-request", "rpcId": "rebound", "method": method}

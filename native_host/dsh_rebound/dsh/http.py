@@ -12,12 +12,13 @@ import h11
 import msgspec
 import truststore
 
-from dsh_rebound.dsh.address import Address
+from dsh_rebound.dsh.address import Address, login_among
 
 
 class Response(msgspec.Struct):
     status: int = 0
-    cookie: str = ""
+    login: str = ""
+    """DSH's cookie, if the response sets it."""
     content: bytes = b""
 
 
@@ -53,8 +54,8 @@ async def exchange(address: Address, path: str, body: Any, cookie: str) -> Respo
         while not isinstance(event := wire.next_event(), h11.EndOfMessage):
             if isinstance(event, h11.Response):
                 response.status = event.status_code
-                given = dict(event.headers).get(b"set-cookie", b"")
-                response.cookie = given.decode(errors="replace").partition(";")[0]
+                given = (value for name, value in event.headers if name == b"set-cookie")
+                response.login = login_among(value.decode(errors="replace") for value in given)
             elif isinstance(event, h11.Data):
                 chunks.append(event.data)
             elif event is h11.NEED_DATA:

@@ -4,19 +4,27 @@ from pathlib import Path
 
 import msgspec
 
-from dsh_rebound import files, paths
+from dsh_rebound import __version__, files, paths
 from dsh_rebound.install.browsers import Registration
+from dsh_rebound.release import INSTALLED_AT
 
 
 class Receipt(msgspec.Struct, kw_only=True):
     version: int = 1
     release: str = ""
+    installed_at: float = 0
     registrations: list[Registration] = []
     homes: list[str] = []
 
 
 def path() -> Path:
     return paths.data_dir() / "installed.json"
+
+
+def save(done: Receipt) -> None:
+    """As the work of this copy of the package."""
+    done.release, done.installed_at = __version__, INSTALLED_AT
+    files.save(path(), done)
 
 
 def read() -> Receipt:

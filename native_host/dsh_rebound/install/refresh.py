@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
-from dsh_rebound import __version__, files
+from dsh_rebound import __version__
 from dsh_rebound.dsh import bridge
 from dsh_rebound.install import receipt
+from dsh_rebound.release import INSTALLED_AT
 
 
 def bring_up_to_date() -> None:
     done = receipt.read()
-    if done.release in ("", __version__):
+    if not done.release or (done.release, done.installed_at) == (__version__, INSTALLED_AT):
         return
     from dsh_rebound.install import copies
 
@@ -17,5 +18,4 @@ def bring_up_to_date() -> None:
     for home in map(Path, done.homes):
         if (bridge.folder(home) / "bridge").exists():
             copies.copy_bridge(home)
-    done.release = __version__
-    files.save(receipt.path(), done)
+    receipt.save(done)

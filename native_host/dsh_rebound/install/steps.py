@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from dsh_rebound import __version__, files, paths
+from dsh_rebound import paths
 from dsh_rebound.dsh import process, quick_boot
 from dsh_rebound.dsh.command import Command, Launch
 from dsh_rebound.errors import ReboundError
@@ -42,10 +42,9 @@ def install(browser_dir: Path | None, dsh_home: Path | None, *, bridge: bool) ->
         done = receipt.read()
     found = browsers.for_folder(browser_dir) if browser_dir else browsers.survey()
     homes = [] if not bridge else [dsh_home.resolve()] if dsh_home else _homes()
-    done.release = __version__
     done.registrations = list(dict.fromkeys([*done.registrations, *found.wanted]))
     done.homes = list(dict.fromkeys([*done.homes, *map(str, homes)]))
-    files.save(receipt.path(), done)  # first, so that `uninstall` can undo half an install
+    receipt.save(done)  # first, so that `uninstall` can undo half an install
 
     copies.copy_extension()
     for registration in found.wanted:

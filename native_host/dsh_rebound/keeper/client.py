@@ -6,7 +6,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dsh_rebound import __version__
+from dsh_rebound import release
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper import endpoint, protocol
 from dsh_rebound.keeper.endpoint import Endpoint, Gone
@@ -32,8 +32,8 @@ def running() -> "Connection | None":
     return None
 
 
-def _numbers(release: str) -> list[int]:
-    return [int(part) for part in release.split(".") if part.isdigit()]
+def _outdated(found: Endpoint) -> bool:
+    return release.is_older(found.release, found.installed_at)
 
 
 def retire(client: "Connection") -> bool:
@@ -49,7 +49,7 @@ def retire(client: "Connection") -> bool:
 def connect() -> "Connection":
     client = running()
     with suppress(Gone):
-        if client and (_numbers(client.release) >= _numbers(__version__) or not retire(client)):
+        if client and not (_outdated(client.endpoint) and retire(client)):
             return client
 
     from dsh_rebound.keeper import spawn

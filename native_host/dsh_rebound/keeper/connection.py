@@ -19,7 +19,7 @@ class Connection:
     """On the library's bare protocol: its ready-made client takes as long to import as all else."""
 
     def __init__(self, dialled: socket.socket, found: Endpoint) -> None:
-        self.release, self._socket = found.release, dialled
+        self.endpoint, self._socket = found, dialled
         self._frames: list[bytes] = []
         self._wire = ClientProtocol(parse_uri("ws://keeper/"), max_size=None)
         try:

@@ -17,6 +17,7 @@ class Gone(Exception):
 class Endpoint(msgspec.Struct, kw_only=True):
     version: int = 1
     release: str
+    installed_at: float = 0
     pid: int
     secret: str
     socket: str = ""

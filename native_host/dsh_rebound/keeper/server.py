@@ -21,6 +21,7 @@ from dsh_rebound.keeper import callers, handlers, protocol
 from dsh_rebound.keeper.endpoint import Endpoint
 from dsh_rebound.keeper.registry import Registry
 from dsh_rebound.keeper.views import Done
+from dsh_rebound.release import INSTALLED_AT
 
 _LONGEST_SOCKET_PATH = 100
 _NEWS_GAP_SECONDS = 0.005
@@ -29,7 +30,12 @@ _NEWS_GAP_SECONDS = 0.005
 class Door:
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
-        self.endpoint = Endpoint(release=__version__, pid=os.getpid(), secret=secrets.token_hex(32))
+        self.endpoint = Endpoint(
+            release=__version__,
+            installed_at=INSTALLED_AT,
+            pid=os.getpid(),
+            secret=secrets.token_hex(32),
+        )
         self.clients = 0
         self.retiring = False
 
