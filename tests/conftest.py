@@ -5,6 +5,8 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
+from dsh_rebound.sandbox.world import Sandbox
+from tests.support.boot_cache import BootCache
 from tests.support.world import World
 
 settings.register_profile(
@@ -53,21 +55,20 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(scope="session")
 def boot_cache(tmp_path_factory):
     """Filled by one boot, and shared by the tests of a worker."""
-    cache = tmp_path_factory.mktemp("boot-cache")
-    with World() as world:
-        world.share_cache(cache)
-        dsh = world.start()
-        world.finished(world.new_session("hello"))
-        dsh.terminate()
-        dsh.wait()
-    return cache
+    return BootCache(tmp_path_factory.mktemp("boot-cache"))
+
+
+@pytest.fixture
+def box(boot_cache):
+    """A scratch home and a model, for tests that need no keeper."""
+    with boot_cache.share(Sandbox()) as made:
+        yield made
 
 
 @pytest.fixture
 def world(boot_cache):
     """A scratch user. DSH is not started yet."""
-    with World() as made:
-        made.share_cache(boot_cache)
+    with boot_cache.share(World()) as made:
         yield made
 
 

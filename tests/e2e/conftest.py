@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from dsh_rebound.sandbox import browsers
+from tests.support.browser import STILL
 
 
 @pytest.fixture(autouse=True)
@@ -13,7 +14,7 @@ def welcomed(world):
 
 @pytest.fixture
 def browser(world):
-    with browsers.chromium(world) as made:
+    with browsers.chromium(world, **STILL) as made:
         yield made
 
 

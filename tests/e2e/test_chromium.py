@@ -259,6 +259,7 @@ def test_five_tabs_in_two_browsers_cause_one_restart_and_one_resume(world, brows
     pages = [open_session(browser, world.login_url, session) for _ in range(3)]
     with browsers.firefox(world) as client:
         fox = Firefox(client)
+        client.set_pref("ui.prefersReducedMotion", 1)
         fox.open_session(world.login_url)
         fox.new_tab()
         fox.open_session(world.login_url)

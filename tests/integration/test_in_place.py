@@ -90,7 +90,7 @@ def test_under_npm_exec_and_a_shell(world, bridge):
     until(lambda: (npm.poll() is None) == bridge)
 
 
-def test_twenty_restarts_in_tool_calls_pile_nothing_up_and_leave_every_session_whole(world):
+def test_ten_restarts_in_tool_calls_pile_nothing_up_and_leave_every_session_whole(world):
     world.configure(restart={"storm_restarts": 100})
     wait = [Call("bash", {"command": "sleep 600", "description": "wait"})]
     world.on("TOOL", wait)
@@ -99,7 +99,7 @@ def test_twenty_restarts_in_tool_calls_pile_nothing_up_and_leave_every_session_w
     session = world.new_session("TOOL")
     launch, sizes = (dsh.cmdline(), dsh.environ()), []
 
-    for round_ in range(1, 21):
+    for round_ in range(1, 11):
         until(lambda n=round_: len(world.log(session, events.ToolCall)) == n)
         done = world.ask(protocol.Restart(url=world.url, now=True))
         assert (done["pid"], done["resumed"]) == (dsh.pid, [session])

@@ -17,12 +17,6 @@ from tests.support.corpus import FATAL, FATAL_CONFIGS, HEALTHY, SURVIVABLE
 pytestmark = pytest.mark.needs("bwrap")
 
 
-@pytest.fixture
-def box():
-    with Sandbox() as box:
-        yield box
-
-
 def rehearse(box, **settings):
     rehearser = corpus.rehearser_for(box, **{"smoke_ms": 100} | settings)
     rehearser.patience = Patience(idle_beats=5)

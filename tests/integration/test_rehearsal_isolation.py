@@ -21,12 +21,6 @@ KEYS = {"env": "scripted-model-key", "dotenv": "dotenv-value-1", "stored": "stor
 
 
 @pytest.fixture
-def box():
-    with Sandbox() as box:
-        yield box
-
-
-@pytest.fixture
 def temporary(tmp_path, monkeypatch, box):
     """Where scratch homes go."""
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))

@@ -18,12 +18,6 @@ pytestmark = pytest.mark.needs("bwrap")
 QUICK = {"rounds": 1, "smoke_ms": 100}
 
 
-@pytest.fixture
-def box():
-    with Sandbox() as box:
-        yield box
-
-
 async def eventually(probe):
     async with asyncio.timeout(120):
         while not (found := probe()):

@@ -41,7 +41,7 @@ def test_the_new_dsh_has_the_same_command_folder_and_environment_and_no_secret_i
         "NO_PROXY": "127.0.0.1",
         "ODD": "中 a\nb",
     }
-    old = psutil.Process(world.begin(bridge=False, env=world.dsh_env).pid)
+    old = psutil.Process(world.begin(bridge=False).pid)
     before = (old.cmdline(), old.cwd(), old.environ())
 
     done = world.ok("restart")

@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 from dsh_rebound.sandbox.world import until
 
 expect.set_options(timeout=45_000)
+STILL = {"reduced_motion": "reduce"}
+"""With no GPU, the spinner of a running turn takes a third of a core in each tab."""
 
 
 def restart_button(page):

@@ -16,7 +16,7 @@ from playwright.sync_api import Error as BrowserError
 from dsh_rebound.keeper import protocol
 from dsh_rebound.sandbox import browsers
 from dsh_rebound.sandbox.model import Wait
-from tests.support.browser import open_session, restart_button
+from tests.support.browser import STILL, open_session, restart_button
 from tests.support.world import CARRY_ON, World
 
 VICTIMS = ("browser", "host", "keeper", "DSH")
@@ -32,7 +32,7 @@ class Trial:
 
     def open_browser(self):
         if not self.page:
-            browser = self.stack.enter_context(browsers.chromium(self.world))
+            browser = self.stack.enter_context(browsers.chromium(self.world, **STILL))
             # The token changes at each boot, so the browser borrows our cookie.
             url, jar = self.world.url, self.world.http.cookies
             browser.context.add_cookies(
@@ -99,10 +99,10 @@ class Trial:
                     return
 
 
-def run(rounds, seed, *, bridge):
+def run(rounds, seed, *, bridge, boot_cache=None):
     """Every pair of victim and phase comes up once before any comes up again."""
     pairs, tally = list(itertools.product(VICTIMS, PHASES)), Counter()
-    with World() as world:
+    with boot_cache.share(World()) if boot_cache else World() as world:
         trial = Trial(world, seed)
         trial.random.shuffle(pairs)
         by_victim = [[pair for pair in pairs if pair[0] == victim] for victim in VICTIMS]

@@ -1,7 +1,6 @@
 """The sandbox, with the words that tests are written in."""
 
 import json
-import shutil
 import subprocess
 import sys
 import threading
@@ -11,7 +10,7 @@ from contextlib import suppress
 import psutil
 import tomlkit
 
-from dsh_rebound import files, paths
+from dsh_rebound import files
 from dsh_rebound.dsh import events
 from dsh_rebound.dsh.process import launch_of
 from dsh_rebound.errors import ReboundError
@@ -38,7 +37,7 @@ class World(Sandbox):
         super().__init__(self._answer, **options)
         self.release = threading.Event()
         self.rules = {CARRY_ON: [RESUMED], "SLOW": [HALF, Wait(self.release), " and the rest."]}
-        self.bridge = self._warm = False
+        self.bridge = False
         state, config = FOLDERS.get(sys.platform, FOLDERS["linux"])
         self.state = self.user / state / "dsh-rebound"
         self.settings_file = self.user / config / "dsh-rebound/settings.toml"
@@ -47,19 +46,6 @@ class World(Sandbox):
     def quick_boot(self):
         """What a restart puts before `NODE_OPTIONS`."""
         return f'--require "{(self.state / "quick-boot/preload/index.cjs").as_posix()}" '
-
-    def share_cache(self, cache):
-        """Boot as quickly as a user who has restarted before, also the first time."""
-        files.private_dir(self.state)
-        shutil.copytree(paths.shipped("native_host/preload"), self.state / "quick-boot/preload")
-        (self.state / "quick-boot/cache").symlink_to(cache)
-        self._warm = True
-
-    def start(self, command=(), **options):
-        if self._warm and "NODE_OPTIONS" in self.dsh_env:
-            quick = {"NODE_OPTIONS": self.quick_boot + self.dsh_env["NODE_OPTIONS"]}
-            options.setdefault("env", self.dsh_env | quick)
-        return super().start(command, **options)
 
     def _answer(self, request):
         steps = next((steps for words, steps in self.rules.items() if words in request.news), None)

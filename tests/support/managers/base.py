@@ -120,9 +120,11 @@ class Manager:
 
 
 @contextmanager
-def managing(kind):
+def managing(kind, boot_cache=None):
     """A scratch user whose DSH that manager is about to run."""
     with kind.surroundings(), World() as world, ExitStack() as cleanup:
+        if boot_cache:
+            boot_cache.share(world)
         try:
             yield kind(world, cleanup)
         except BaseException as error:

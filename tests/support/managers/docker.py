@@ -52,6 +52,8 @@ class Docker(Manager):
         self.run("docker", "import", self._root(), "base")
         shared = ("/usr", Path(self.command[0]).parent, Path(sandbox.__file__).parent)
         self.volumes = [*(f"{path}:{path}:ro" for path in shared), f"{world.root}:{world.root}"]
+        if (cache := world.state / "quick-boot/cache").exists():
+            self.volumes.append("{0}:{0}".format(cache.resolve().parent))
         self.variables = world.dsh_env | {"PATH": "/usr/bin:/bin"}
 
     def _root(self):

@@ -16,14 +16,9 @@ def under(*kinds):
 def manager(request, boot_cache):
     if lacking := request.param.lacking():
         pytest.skip(f"needs {lacking}")
-    with managing(request.param) as made:
+    with managing(request.param, boot_cache) as made:
         # The report of a failed test shows this world's logs.
         request.node.funcargs["world"] = made.world
-        world = made.world
-        # A container does not see the cache, and Node's own managers must not load the preload.
-        if made.name != "docker" and "NODE_OPTIONS" in world.dsh_env:
-            world.share_cache(boot_cache)
-            world.dsh_env["NODE_OPTIONS"] = world.quick_boot + world.dsh_env["NODE_OPTIONS"]
         yield made
 
 
