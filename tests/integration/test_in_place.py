@@ -98,6 +98,7 @@ def test_ten_restarts_in_tool_calls_pile_nothing_up_and_leave_every_session_whol
     dsh = psutil.Process(world.begin(bridge=True).pid)
     session = world.new_session("TOOL")
     launch, sizes = (dsh.cmdline(), dsh.environ()), []
+    launch[1]["NODE_OPTIONS"] = world.quick_boot + launch[1]["NODE_OPTIONS"]
 
     for round_ in range(1, 11):
         until(lambda n=round_: len(world.log(session, events.ToolCall)) == n)

@@ -10,7 +10,7 @@ import pytest
 from dsh_rebound.dsh import boot_output, profile_patch
 from dsh_rebound.rehearsal.diagnosis import diagnose
 from dsh_rebound.rehearsal.events import Patience
-from dsh_rebound.sandbox.world import Sandbox, until
+from dsh_rebound.sandbox.world import until
 from tests.support import corpus
 from tests.support.corpus import FATAL, FATAL_CONFIGS, HEALTHY, SURVIVABLE
 

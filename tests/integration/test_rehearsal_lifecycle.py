@@ -9,7 +9,7 @@ from dsh_rebound.dsh import profile_patch
 from dsh_rebound.rehearsal.diagnosis import diagnose
 from dsh_rebound.rehearsal.events import Patience
 from dsh_rebound.rehearsal.rehearser import Rehearser
-from dsh_rebound.sandbox.world import Sandbox, until
+from dsh_rebound.sandbox.world import until
 from dsh_rebound.settings import RehearsalSettings
 from tests.support import corpus
 from tests.support.corpus import FINE, TIMER_CRASH, Case
