@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 
 import pytest
 
@@ -122,3 +123,14 @@ def test_a_lock_that_the_last_boot_left_behind_does_not_stop_the_next(bridged):
     for left in (f"{pid}\n", ""):  # stopped while it held the lock, and as it took it
         lock.write_text(left)
         assert bridged.ok("restart")["pid"] == pid
+
+
+def test_an_edit_made_before_there_was_a_keeper_is_rehearsed_unasked(world):
+    world.start()
+    world.patch(world.plugin("late", "export function apply() {}"))
+    world.watched()
+    time.sleep(20)  # first the boot has to last for 30 s
+
+    status = world.status_when(lambda status: status["rehearsal"]["verdict"], seconds=120)
+
+    assert status["rehearsal"]["verdict"]["outcome"] == "ok"

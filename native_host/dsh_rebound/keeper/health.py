@@ -92,6 +92,9 @@ async def _probation(instance: Instance, probation: Probation) -> None:
     await sighting.owner_of(instance)
     if not await instance.changed.until(over, probation.began + PROBATION_SECONDS - time.time()):
         await pass_probation(instance)
+        await instance.context.started()
+        if rehearser and not instance.journal.job:
+            await rehearser.catch_up()
 
 
 async def compare_plugins(instance: Instance, contact: Contact) -> None:

@@ -182,6 +182,11 @@ class Rehearser:
         await self._save()
         self._on_change()
 
+    async def catch_up(self) -> None:
+        """Rehearse what changed before anyone watched, so that no click has to wait for it."""
+        if self._settings().watch and not await asyncio.to_thread(confine.why_unconfined):
+            await self._in_background(await self._scan())
+
     async def watch(self) -> None:
         """Rehearse after each change, until cancelled."""
         self._unavailable = await asyncio.to_thread(confine.why_unconfined)
