@@ -25,6 +25,7 @@ LINUX_ONLY = [
     "*test_install.py",
     "*test_in_place.py",
     "*test_bad_input.py",
+    "*test_secrets.py",
 ]
 POSIX_ONLY = ["*test_nothing_lost.py", "*test_stranded.py", "*test_rehearsal*", "*test_stored.py"]
 collect_ignore_glob = {"linux": [], "win32": LINUX_ONLY + POSIX_ONLY}.get(sys.platform, LINUX_ONLY)

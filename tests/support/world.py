@@ -40,6 +40,7 @@ class World(Sandbox):
         self.bridge = False
         state, config = FOLDERS.get(sys.platform, FOLDERS["linux"])
         self.state = self.user / state / "dsh-rebound"
+        self.data = self.user / ".local/share/dsh-rebound"
         self.settings_file = self.user / config / "dsh-rebound/settings.toml"
 
     @property

@@ -10,7 +10,7 @@ from dsh_rebound.dsh import address, api, command, events
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper import protocol
 from dsh_rebound.processes import Pid
-from dsh_rebound.redact import printable, redact
+from dsh_rebound.redact import printable, redact, secrets_of
 
 anything = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=8),
@@ -108,6 +108,30 @@ def test_secrets_and_escape_sequences_never_get_through(noise, secret):
     ):
         assert secret not in redact(f"{line} {noise}")
     assert not {"\x1b", "\r", "\x9b"} & set(printable(noise + "\x1b]0;title\x07\r"))
+
+
+@given(st.from_regex(r"([A-Z][0-9][a-z]){8,20}", fullmatch=True), st.data())
+def test_no_excerpt_of_a_known_secret_gets_through(secret, data):
+    start = data.draw(st.integers(0, len(secret) - 6))
+    piece = secret[start : data.draw(st.integers(start + 6, len(secret)))]
+    assert redact(f"at ... {piece} ... there", [secret]) == "at ... [redacted] ... there"
+
+
+def test_ordinary_values_words_and_folders_are_left_readable():
+    environment = {
+        "PATH": "/nix/store/0a1b2c3d4e5f6g7h8i9j0k1l2m3n4o5p-node/bin",
+        "PWD": "/home/someone/project",
+        "XAUTHORITY": "/home/someone/.Xauthority",
+        "ASK_PASSWORD": "false",
+        "DB_PASS": "root",
+        "MY_SECRET": "correct horse battery staple",
+        "MODEL": "deepseek-v3-0324-preview-128k",
+        "DATABASE_URL": "postgres://app:s3cr3tpw@localhost/app",
+    }
+    secrets = list(secrets_of(environment))
+    line = "false: the correct model deepseek-v3-0324-preview-128k in /home/someone/project/chroot"
+    assert redact(line, secrets) == line
+    assert redact("root s3cr3tpw", secrets) == "[redacted] [redacted]"
 
 
 def test_only_the_very_same_process_is_found():

@@ -10,7 +10,7 @@ from ruamel.yaml.error import YAMLError
 from dsh_rebound.dsh import profile_patch
 from dsh_rebound.dsh.command import Launch
 from dsh_rebound.dsh.profile import Layout
-from dsh_rebound.redact import redact, secrets_of
+from dsh_rebound.redact import MARK, is_secret, redact, secrets_of
 
 DUMMY = "rehearsal-dummy"
 _ASSIGNMENT = re.compile(
@@ -37,9 +37,8 @@ def env_text(values: dict[str, str]) -> str:
 
 def dummies(values: dict[str, str]) -> dict[str, str]:
     """A stand-in for each value that is, or holds, a secret."""
-    secrets = secrets_of(values)
-    hidden = {name: redact(value).replace("[redacted]", DUMMY) for name, value in values.items()}
-    hidden |= {name: DUMMY for name, value in values.items() if value in secrets}
+    hidden = {name: redact(value).replace(MARK, DUMMY) for name, value in values.items()}
+    hidden |= {name: DUMMY for name, value in values.items() if is_secret(name, value)}
     return {name: value for name, value in hidden.items() if DUMMY in value}
 
 
@@ -60,13 +59,48 @@ def withheld_names(launch: Launch) -> set[str]:
     return {name for layer in layers for name in dummies(layer)} | set(stored_keys(layout))
 
 
+def _secret_files(layout: Layout) -> list[Path]:
+    return [layout.credentials, *layout.env_files, *layout.patches]
+
+
 def known_secrets(launch: Launch) -> list[str]:
-    """Every secret value that DSH can see, longest first."""
+    """Every secret value that DSH can see."""
     layout = Layout(launch)
-    found = set(secrets_of({f"key{n}": v for n, v in enumerate(stored_keys(layout).values())}))
+    found = secrets_of({f"key{n}": v for n, v in enumerate(stored_keys(layout).values())})
     for layer in (launch.env, *map(read_env, layout.env_files)):
-        found.update(secrets_of(layer))
+        found |= secrets_of(layer)
     for path in (layout.credentials, *layout.patches):
         for name, value in _YAML_FIELD.findall(_text(path)):
-            found.update(secrets_of({name: value}))
-    return sorted(found, key=len, reverse=True)
+            found |= secrets_of({name: value})
+    return sorted(found)
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
+
+
+class SecretWatch:
+    """The secrets of running DSHs. A key that is added later joins them, and none is forgotten."""
+
+    def __init__(self) -> None:
+        self._launches: dict[Path, tuple[Launch, list[Path]]] = {}
+        self._stamps: dict[Path, object] = {}
+        self._secrets: tuple[str, ...] = ()
+
+    def include(self, launch: Launch) -> None:
+        layout = Layout(launch)
+        if self._launches.get(layout.folder, (None,))[0] != launch:
+            self()  # the secrets of the launch that this one replaces
+            self._launches[layout.folder] = launch, _secret_files(layout)
+            self._stamps.pop(layout.folder, None)
+
+    def __call__(self) -> tuple[str, ...]:
+        for profile, (launch, files) in list(self._launches.items()):
+            if (stamps := [_stamp(file) for file in files]) != self._stamps.get(profile):
+                self._stamps[profile] = stamps
+                self._secrets = tuple(sorted({*self._secrets, *known_secrets(launch)}))
+        return self._secrets

@@ -14,8 +14,9 @@ def bring_up_to_date() -> None:
         return
     from dsh_rebound.install import copies
 
-    copies.copy_extension()
     for home in map(Path, done.homes):
+        copies.renew_keeper_command(home)
         if (bridge.folder(home) / "bridge").exists():
             copies.copy_bridge(home)
+    copies.copy_extension()
     receipt.save(done)

@@ -44,6 +44,8 @@ def install(browser_dir: Path | None, dsh_home: Path | None, *, bridge: bool) ->
     homes = [] if not bridge else [dsh_home.resolve()] if dsh_home else _homes()
     done.registrations = list(dict.fromkeys([*done.registrations, *found.wanted]))
     done.homes = list(dict.fromkeys([*done.homes, *map(str, homes)]))
+    for home in map(Path, done.homes):  # the receipt is about to say that they are up to date
+        copies.renew_keeper_command(home)
     receipt.save(done)  # first, so that `uninstall` can undo half an install
 
     copies.copy_extension()

@@ -15,6 +15,7 @@ from dsh_rebound.keeper import health, overview
 from dsh_rebound.keeper.instance import Contact, Instance
 from dsh_rebound.keeper.protocol import PROMPT_LIMIT
 from dsh_rebound.keeper.views import Action, Pending
+from dsh_rebound.redact import redact, redact_fields
 from dsh_rebound.restart import approvals, pipeline, planner
 from dsh_rebound.restart.journal import Job
 
@@ -91,6 +92,7 @@ async def _keep_section(instance: Instance, contact: Contact) -> None:
 
 
 async def _answer(instance: Instance, bridge: Bridge, call: Call) -> None:
+    secrets = instance.context.secrets
     try:
         text, ok = await _handle(instance, call), True
     except ReboundError as error:
@@ -99,7 +101,7 @@ async def _answer(instance: Instance, bridge: Bridge, call: Call) -> None:
         logging.exception("%s failed", call.name)
         text, ok = f"dsh-rebound itself failed: {fault!r}.", False
     try:
-        await bridge.answer(call, text, ok=ok)
+        await bridge.answer(call, text if ok else redact(text, secrets()), ok=ok)
     finally:
         instance.answering.remove(call.id)
         instance.changed.fire()
@@ -128,7 +130,7 @@ async def _handle(instance: Instance, call: Call) -> str:
             return said.cancelled
         case "dsh_restart_status":
             _read(call.arguments, _Arguments)
-            view = msgspec.to_builtins(overview.view(instance))
+            view = redact_fields(overview.view(instance), instance.context.secrets())
             shown = ("state", "boot_id", "mechanism", "evidence", "job", "pending", "running")
             return _json({key: view[key] for key in (*shown, "last", "rehearsal", "safe_mode")})
         case "dsh_plugin_check":

@@ -8,6 +8,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from dsh_rebound.dsh.profile_secrets import SecretWatch
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.recovery.words import WORDS, Words, language_of
 from dsh_rebound.settings_file import SettingsFile
@@ -44,6 +45,7 @@ class Signal:
 class Context:
     def __init__(self) -> None:
         self.settings = SettingsFile()
+        self.secrets = SecretWatch()
         self.changed = Signal()
         self.browser_language = os.environ.get("LC_ALL") or os.environ.get("LANG", "")
         self._started_at = time.monotonic()

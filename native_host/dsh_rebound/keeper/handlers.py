@@ -59,6 +59,7 @@ async def handle(registry: Registry, request: protocol.Request, caller: Caller) 
         case protocol.Follow():
             return await actions.follow(instance)
         case protocol.Logs():
+            health.rehearser_of(instance)  # learns the secrets of a DSH that is down
             return await logs.page(instance, request.cursor)
         case protocol.History():
             return instance.history.page(request.skip)

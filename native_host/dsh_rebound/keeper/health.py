@@ -53,6 +53,8 @@ async def pass_probation(instance: Instance) -> None:
 def rehearser_of(instance: Instance) -> Rehearser | None:
     """None for a DSH whose files are not on this machine."""
     launch, _ = last_launch(instance, {})
+    if launch:
+        instance.context.secrets.include(launch)
     if launch and instance.rehearser:
         if instance.rehearser.launch != launch:
             instance.rehearser.launch = launch

@@ -56,7 +56,7 @@ class Probation(msgspec.Struct):
 class Instance:
     def __init__(self, context: Context, folder: Path, stored: Journal) -> None:
         self.context, self.folder, self.journal = context, folder, stored
-        self.history = History(folder)
+        self.history = History(folder, context.secrets)
         self.routes = {url: Api(address.parse(url)) for url in stored.urls}
         """Every URL that leads here, each with its own login."""
         self.token = ""

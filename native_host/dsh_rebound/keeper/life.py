@@ -17,13 +17,22 @@ from dsh_rebound.keeper import endpoint, spawn
 from dsh_rebound.keeper.context import Context
 from dsh_rebound.keeper.registry import Registry
 from dsh_rebound.keeper.server import Door
+from dsh_rebound.redact import redact
 
 _IDLE_SECONDS = 600
 _ROUND_SECONDS = 2
 
 
-async def _live() -> None:
-    context = Context()
+class _RedactedLog(logging.Formatter):
+    def __init__(self, context: Context) -> None:
+        super().__init__("%(asctime)s %(message)s")
+        self._secrets = context.secrets
+
+    def format(self, record: logging.LogRecord) -> str:
+        return redact(super().format(record), self._secrets())
+
+
+async def _live(context: Context) -> None:
     registry = Registry(context)
     door = Door(registry)
     registry.take_over()
@@ -72,7 +81,9 @@ def _leave(registry: Registry) -> None:
 
 def run() -> None:
     log = RotatingFileHandler(spawn.log_path(), maxBytes=1 << 20, backupCount=1, encoding="utf-8")
-    logging.basicConfig(handlers=[log], format="%(asctime)s %(message)s", level=logging.INFO)
+    context = Context()
+    log.setFormatter(_RedactedLog(context))
+    logging.basicConfig(handlers=[log], level=logging.INFO)
     logging.getLogger("websockets").setLevel(logging.CRITICAL)
     logging.getLogger("watchfiles").setLevel(logging.WARNING)
-    asyncio.run(_live())
+    asyncio.run(_live(context))

@@ -7,14 +7,12 @@ from weakref import WeakKeyDictionary
 
 import msgspec
 
-from dsh_rebound.dsh.profile_secrets import known_secrets
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.files import tail
 from dsh_rebound.keeper.instance import Instance
 from dsh_rebound.keeper.views import LogPage
 from dsh_rebound.mechanisms.commands import Argv, ask
 from dsh_rebound.mechanisms.owner import Owner
-from dsh_rebound.redact import redact
 
 _PAGE_BYTES = 256 << 10
 _TAIL_BYTES = 32 << 10
@@ -103,9 +101,7 @@ async def page(instance: Instance, cursor: int | None) -> LogPage:
     # Whole lines only: a secret that a page cut in two would not be recognised.
     end = content.rfind(b"\n") + 1 or (len(content) if len(content) == _PAGE_BYTES else 0)
     begin = content.find(b"\n") + 1 if cursor is None and start else 0
-    launch = instance.launch or (instance.listener.launch if instance.listener else None)
-    secrets = known_secrets(launch) if launch else []
-    text = redact(content[begin:end].decode(errors="replace"), secrets)
+    text = content[begin:end].decode(errors="replace")
     return LogPage(source, text, start + end, start + len(content) < size)
 
 

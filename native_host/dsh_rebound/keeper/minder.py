@@ -87,7 +87,7 @@ class Minder:
         ruling = policy.should_continue(end, tally, instance.context.settings(), now, paused=paused)
         if not ruling or ours:
             return
-        detail = redact(f"{end.code} {end.message[:300]}").strip()
+        detail = redact(f"{end.code} {end.message[:2000]}", instance.context.secrets()).strip()
         if ruling.reason in ("user_stop", "policy_block", "permanent"):
             cause = _CAUSES.get(end.ending, "stop")
             resume.decide(instance, session.id, cause, ruling.reason, False, detail)

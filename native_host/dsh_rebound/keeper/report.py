@@ -5,12 +5,10 @@ import platform
 import time
 
 from dsh_rebound import __version__
-from dsh_rebound.dsh.profile_secrets import known_secrets
 from dsh_rebound.keeper import health, logs
 from dsh_rebound.keeper.instance import Instance
 from dsh_rebound.keeper.views import Done, Note, Report
 from dsh_rebound.mechanisms.output import BEGINS
-from dsh_rebound.redact import redact
 from dsh_rebound.rehearsal.diagnosis import diagnose
 from dsh_rebound.rehearsal.verdict import Diagnosis
 
@@ -50,8 +48,7 @@ async def explain(instance: Instance) -> Report:
         lines += [f"Blamed: {', '.join(diagnosis.blamed) or 'nothing'}", diagnosis.summary]
     lines += [f"{f.severity}: {f.describe()}" for f in verdict.findings] if verdict else []
     lines += ["", *log.splitlines()[-_REPORTED_LINES:]]
-    secrets = known_secrets(rehearser.launch) if rehearser else []
-    return Report(diagnosis, verdict, rollback, redact("\n".join(lines), secrets))
+    return Report(diagnosis, verdict, rollback, "\n".join(lines))
 
 
 async def blame(instance: Instance) -> str:

@@ -20,7 +20,8 @@ from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper import callers, handlers, protocol
 from dsh_rebound.keeper.endpoint import Endpoint
 from dsh_rebound.keeper.registry import Registry
-from dsh_rebound.keeper.views import Done
+from dsh_rebound.keeper.views import Done, Login, Problem, SettingsView
+from dsh_rebound.redact import redact_fields
 from dsh_rebound.release import INSTALLED_AT
 
 _LONGEST_SOCKET_PATH = 100
@@ -104,21 +105,21 @@ class Door:
                     if not isinstance(request, protocol.Status | protocol.Attach):
                         caller()  # while the caller is certain to be there
                     result = await handlers.handle(self.registry, request, caller)
-            reply = _encode(protocol.Reply(id=number, result=result))
+            reply = protocol.Reply(id=number, result=result)
         except ReboundError as error:
-            reply = protocol.failure(number, error)
+            reply = protocol.Reply(id=number, ok=False, error=Problem.of(error))
         except Exception as fault:
             logging.exception("A request failed")
             message = f"dsh-rebound itself failed: {fault!r}. See keeper.log."
-            reply = protocol.failure(number, ReboundError("internal", message))
+            reply = protocol.Reply(id=number, ok=False, error=Problem("internal", message))
         with suppress(ConnectionClosed):
-            await connection.send(reply, text=True)
+            await connection.send(self._encode(reply), text=True)
 
     async def _tell(self, connection: ServerConnection) -> None:
         told, changed = b"", self.registry.context.changed
         with suppress(ConnectionClosed):
             while True:
-                current = _encode(protocol.Reply(overview=self.registry.overview()))
+                current = self._encode(protocol.Reply(overview=self.registry.overview()))
                 if current == told:
                     await changed.wait()
                 else:
@@ -126,9 +127,11 @@ class Door:
                     await connection.send(current, text=True)
                     await asyncio.sleep(_NEWS_GAP_SECONDS)
 
-
-def _encode(reply: protocol.Reply) -> bytes:
-    text = msgspec.json.encode(reply)
-    if len(text) >= protocol.MESSAGE_LIMIT:
-        return protocol.failure(reply.id, protocol.too_large("The answer"))
-    return text
+    def _encode(self, reply: protocol.Reply) -> bytes:
+        """All that leaves the keeper is redacted here, but for a login and the user's settings."""
+        exact = isinstance(reply.result, Login | SettingsView)
+        secrets = self.registry.context.secrets()
+        text = msgspec.json.encode(reply if exact else redact_fields(reply, secrets))
+        if len(text) >= protocol.MESSAGE_LIMIT:
+            return protocol.failure(reply.id, protocol.too_large("The answer"))
+        return text

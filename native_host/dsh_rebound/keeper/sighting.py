@@ -91,6 +91,7 @@ def adopt(instance: Instance, listener: Listener | None) -> None:
     if not unseen and (not pid or pid != journal.pid):
         instance.owner = None
     if listener and (launch := listener.launch):
+        instance.context.secrets.include(launch)
         journal.pid = pid
         instance.launch = launch if listener.ours else None
         journal.started = _started(instance, listener, launch) if listener.ours else None

@@ -3,27 +3,39 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 from dsh_rebound import files, paths
 from dsh_rebound.detached import detach, python_module
 from dsh_rebound.errors import ReboundError
+from dsh_rebound.redact import has_password
 
-_KEPT = (
-    *("HOME", "USER", "LOGNAME", "PATH", "LANG", "LC_", "TZ", "TMPDIR", "XDG_", "PYTHONPATH"),
-    *("DBUS_SESSION_BUS_ADDRESS", "SSL_CERT_", "CONTAINER_HOST", "CONTAINER_CONNECTION"),
-    *("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH"),
-    *("SYSTEMROOT", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TEMP", "TMP", "COMSPEC", "WIN_PD_"),
+_KEPT = frozenset(
+    """
+    HOME USER LOGNAME PATH TZ TMPDIR PYTHONPATH LANG LANGUAGE LC_ALL LC_CTYPE LC_MESSAGES
+    XDG_CACHE_HOME XDG_CONFIG_DIRS XDG_CONFIG_HOME XDG_DATA_DIRS XDG_DATA_HOME XDG_RUNTIME_DIR
+    XDG_STATE_HOME DBUS_SESSION_BUS_ADDRESS SSL_CERT_DIR SSL_CERT_FILE
+    CONTAINER_CONNECTION CONTAINER_HOST
+    DOCKER_CERT_PATH DOCKER_CONFIG DOCKER_CONTEXT DOCKER_HOST DOCKER_TLS_VERIFY
+    APPDATA COMSPEC LOCALAPPDATA SYSTEMROOT TEMP TMP USERNAME USERPROFILE
+    WIN_PD_OVERRIDE_LOCAL_APPDATA
+    """.split()  # noqa: SIM905 - a table
 )
+"""Whole names only: `LANG` as a prefix would let `LANGCHAIN_API_KEY` through."""
 
 
 def log_path() -> Path:
     return paths.state_dir() / "keeper.log"
 
 
-def plain_environment() -> dict[str, str]:
-    """What the keeper needs of our environment. It must not hold on to anyone's API keys."""
-    kept = {name: value for name, value in os.environ.items() if name.upper().startswith(_KEPT)}
+def plain_environment(given: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """What the keeper needs of an environment. It is stored, so it must hold no secret."""
+    kept = {
+        name: value
+        for name, value in given.items()
+        if name.upper() in _KEPT and not has_password(value)
+    }
     search = [*kept.get("PATH", "").split(os.pathsep), *os.defpath.split(os.pathsep)]
     return kept | {"PATH": os.pathsep.join(dict.fromkeys(filter(None, search)))}
 

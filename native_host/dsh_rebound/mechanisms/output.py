@@ -9,7 +9,7 @@ from subprocess import Popen
 from typing import IO
 
 from dsh_rebound.dsh.command import Launch
-from dsh_rebound.dsh.profile_secrets import known_secrets
+from dsh_rebound.dsh.profile_secrets import SecretWatch
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper import client, protocol
 from dsh_rebound.redact import redact
@@ -28,7 +28,8 @@ def _hand_in(url: str) -> None:
 def keep_output(dsh: Popen[bytes], launch: Launch, url: str, log: str) -> int:
     """Returns DSH's exit code as a shell would give it."""
     handler = RotatingFileHandler(log, maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8")
-    secrets = known_secrets(launch)
+    secrets = SecretWatch()
+    secrets.include(launch)
 
     def write(text: str) -> None:
         handler.handle(logging.makeLogRecord({"msg": text}))
@@ -38,7 +39,7 @@ def keep_output(dsh: Popen[bytes], launch: Launch, url: str, log: str) -> int:
             if announced := _ANNOUNCEMENT.search(line):
                 login = f"{url}?token={announced[1]}"
                 threading.Thread(target=_hand_in, args=(login,), daemon=True).start()
-            write(redact(line.rstrip(), secrets))
+            write(redact(line.rstrip(), secrets()))
 
     write(f"{BEGINS} as process {dsh.pid}")
     copier = threading.Thread(target=copy, args=(dsh.stdout,), daemon=True)

@@ -1,14 +1,19 @@
 """An instance's past restarts and recovery decisions."""
 
 import logging
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from dsh_rebound import files
 from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper.views import Decision, HistoryPage, Outcome
+from dsh_rebound.redact import redact_fields
 from dsh_rebound.restart.journal import set_aside
+
+T = TypeVar("T", bound=msgspec.Struct)
 
 VERSION = 1
 KEPT = 200
@@ -22,7 +27,8 @@ class _Stored(msgspec.Struct, kw_only=True):
 
 
 class History:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, secrets: Callable[[], Sequence[str]] = tuple) -> None:
+        self._secrets = secrets
         self._path = folder / "history.json"
         self._damage: ReboundError | None = None
         self._stored = _Stored()
@@ -43,14 +49,18 @@ class History:
     def find(self, job: str) -> Outcome | None:
         return next((entry for entry in self._stored.entries if entry.id == job), None)
 
+    def _redacted(self, record: T) -> T:
+        return msgspec.convert(redact_fields(record, self._secrets()), type(record))
+
     def add(self, outcome: Outcome) -> None:
+        outcome = self._redacted(outcome)
         others = [entry for entry in self._stored.entries if entry.id != outcome.id]
         self._stored.entries = [outcome, *others][:KEPT]
         self._unsaved = True
         self.save()
 
     def decide(self, decision: Decision) -> None:
-        self._stored.decisions = [decision, *self._stored.decisions][:KEPT]
+        self._stored.decisions = [self._redacted(decision), *self._stored.decisions][:KEPT]
         self._unsaved = True
 
     def save(self) -> None:
