@@ -5,7 +5,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-from dsh_rebound.sandbox.world import Sandbox
+from dsh_rebound.demo.sandbox import Sandbox
 from tests.support.boot_cache import BootCache
 from tests.support.world import World
 

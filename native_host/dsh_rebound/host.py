@@ -6,7 +6,7 @@ import threading
 from typing import TYPE_CHECKING, BinaryIO, NoReturn
 
 if TYPE_CHECKING:
-    from dsh_rebound.keeper.connection import Connection
+    from dsh_rebound.client.connection import Connection
 
 _sending = threading.Lock()
 
@@ -38,21 +38,22 @@ def _from_keeper(keeper: "Connection") -> NoReturn:
 
 
 def _relay() -> None:
-    from dsh_rebound.errors import ReboundError
-    from dsh_rebound.keeper import client, protocol
+    from dsh_rebound import client
+    from dsh_rebound.base.errors import ReboundError
+    from dsh_rebound.protocol import requests
 
     try:
         keeper = client.connect()
     except ReboundError as error:
-        _send(protocol.failure(None, error))
+        _send(requests.failure(None, error))
         return
     import nativemessaging  # only now: a keeper that has to be started comes first
 
     threading.Thread(target=_from_keeper, args=(keeper,), daemon=True).start()
     while head := sys.stdin.buffer.peek(4)[:4]:  # type: ignore[union-attr]
         length = int.from_bytes(head, sys.byteorder)
-        if length > protocol.MESSAGE_LIMIT:
-            _send(protocol.failure(None, protocol.too_large("The message")))
+        if length > requests.MESSAGE_LIMIT:
+            _send(requests.failure(None, requests.too_large("The message")))
             left = length + 4
             while left and (skipped := sys.stdin.buffer.read(min(left, 1 << 16))):
                 left -= len(skipped)
@@ -60,7 +61,7 @@ def _relay() -> None:
         try:
             keeper.send(nativemessaging.get_message_raw().encode())
         except UnicodeError:
-            _send(protocol.failure(None, ReboundError("bad_message", "The message is not UTF-8.")))
+            _send(requests.failure(None, ReboundError("bad_message", "The message is not UTF-8.")))
 
 
 def main() -> NoReturn:

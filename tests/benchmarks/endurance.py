@@ -1,6 +1,6 @@
 """Restart after restart: does anything fail or grow?"""
 
-from dsh_rebound.keeper import protocol
+from dsh_rebound.protocol import requests
 from tests.support.world import World
 
 
@@ -15,7 +15,7 @@ def report(count):
             mechanism = ("relaunch", "in-place")[number % 2]
             world.configure(restart={"mechanism": mechanism, "storm_restarts": 1000})
             cut = [world.mid_answer("queued")] if number % 5 == 0 else []
-            done = world.ask(protocol.Restart(url=world.url, now=True))
+            done = world.ask(requests.Restart(url=world.url, now=True))
             assert (done["ok"], done["mechanism"], done["resumed"]) == (True, mechanism, cut), done
             for session in cut:
                 assert world.finished(session, 3) == ["SLOW", "<notice>", "queued"]

@@ -10,11 +10,11 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from dsh_rebound import paths
-from dsh_rebound.keeper import protocol
-from dsh_rebound.sandbox import browsers
-from dsh_rebound.sandbox.model import Wait
-from dsh_rebound.sandbox.world import until
+from dsh_rebound.base import paths
+from dsh_rebound.demo import browsers
+from dsh_rebound.demo.model import Wait
+from dsh_rebound.demo.sandbox import until
+from dsh_rebound.protocol import requests
 from tests.benchmarks.stage import Tab, calm, furnish
 from tests.support.world import CARRY_ON, World
 
@@ -100,7 +100,7 @@ def sessions(rounds, stored, running):
             time.sleep(2)
             calm(world)
             count, began = len(world.model.requests), time.time()
-            done = world.ask(protocol.Restart(url=world.url, now=True))
+            done = world.ask(requests.Restart(url=world.url, now=True))
             until(lambda n=count: len(world.model.requests) == n + running, 120)
             at = {step["phase"]: step["at"] for step in done["steps"]}
             first = world.model.requests[count].at - at["resume"]

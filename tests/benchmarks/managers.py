@@ -6,12 +6,14 @@ import sys
 import time
 from statistics import median
 
+from dsh_rebound import client
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.files import load
+from dsh_rebound.client import endpoint
 from dsh_rebound.dsh import address
 from dsh_rebound.dsh.api import Api
 from dsh_rebound.dsh.stream import Streams
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.files import load
-from dsh_rebound.keeper import client, endpoint, protocol
+from dsh_rebound.protocol import requests
 from tests.support import managers
 
 KINDS = "Systemd Docker Compose Pm2 Supervisord Runit S6 Forever Tmux"
@@ -50,7 +52,7 @@ def _measure(manager, rounds):
 
     def through_us():
         with client.reach(keeper) as connection:
-            outcome = connection.ask(protocol.Restart(url=world.url))
+            outcome = connection.ask(requests.Restart(url=world.url))
         assert outcome["ok"] and outcome["mechanism"] == manager.name, outcome
 
     times = {"own_ms": [], "ours_ms": [], "cli_start_ms": []}

@@ -5,7 +5,7 @@ import json
 import statistics
 import time
 
-from dsh_rebound.sandbox.world import Sandbox
+from dsh_rebound.demo.sandbox import Sandbox
 from tests.support import corpus
 
 _CHECKS = 3

@@ -6,8 +6,8 @@ import subprocess
 import time
 from collections import defaultdict
 
-from dsh_rebound.sandbox import browsers, user
-from dsh_rebound.sandbox.model import Call
+from dsh_rebound.demo import browsers, user
+from dsh_rebound.demo.model import Call
 from tests.benchmarks.stage import Tab, calm, furnish
 from tests.support.browser import Popup, press_shortcut, restart_button
 from tests.support.world import World

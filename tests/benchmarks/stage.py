@@ -4,7 +4,7 @@ import time
 
 from playwright.sync_api import Error
 
-from dsh_rebound.sandbox.world import until
+from dsh_rebound.demo.sandbox import until
 
 WATCH_CONNECTION = """
 window.WebSocket = class extends WebSocket {

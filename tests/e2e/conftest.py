@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from dsh_rebound.sandbox import browsers
+from dsh_rebound.demo import browsers
 from tests.support.browser import STILL
 
 

@@ -6,9 +6,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
-from dsh_rebound.sandbox import browsers
-from dsh_rebound.sandbox.model import Call
-from dsh_rebound.sandbox.world import until
+from dsh_rebound.demo import browsers
+from dsh_rebound.demo.model import Call
+from dsh_rebound.demo.sandbox import until
 from tests.support.browser import (
     Popup,
     background,

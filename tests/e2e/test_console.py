@@ -5,8 +5,8 @@ from contextlib import suppress
 import pytest
 from playwright.sync_api import Error, expect
 
-from dsh_rebound.sandbox import browsers
-from dsh_rebound.sandbox.world import until
+from dsh_rebound.demo import browsers
+from dsh_rebound.demo.sandbox import until
 from tests.support.accessibility import serious_findings
 from tests.support.browser import badge, composer, open_session, restart_button
 from tests.support.world import RESUMED

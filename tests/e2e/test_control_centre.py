@@ -1,9 +1,9 @@
 import pytest
 from playwright.sync_api import expect
 
-from dsh_rebound.sandbox import browsers
-from dsh_rebound.sandbox.model import End
-from dsh_rebound.sandbox.world import until
+from dsh_rebound.demo import browsers
+from dsh_rebound.demo.model import End
+from dsh_rebound.demo.sandbox import until
 from tests.support.accessibility import serious_findings
 from tests.support.browser import background, open_session, own_page, restart_button
 

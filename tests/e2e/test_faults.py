@@ -1,6 +1,6 @@
 import pytest
 
-from dsh_rebound.sandbox import browsers
+from dsh_rebound.demo import browsers
 from tests.support import faults
 
 pytestmark = pytest.mark.needs("|".join(browsers.CHROMIUMS))

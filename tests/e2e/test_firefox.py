@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from marionette_driver.errors import MarionetteException
 
-from dsh_rebound.sandbox import browsers
+from dsh_rebound.demo import browsers
 from tests.support.firefox import Firefox
 from tests.support.world import HALF, RESUMED
 

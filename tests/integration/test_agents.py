@@ -5,9 +5,9 @@ import uuid
 
 import pytest
 
-from dsh_rebound.sandbox import user
-from dsh_rebound.sandbox.model import Call, Wait
-from dsh_rebound.sandbox.world import until
+from dsh_rebound.demo import user
+from dsh_rebound.demo.model import Call, Wait
+from dsh_rebound.demo.sandbox import until
 
 
 def results(world, session):

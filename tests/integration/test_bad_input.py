@@ -9,8 +9,8 @@ import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect, unix_connect
 
-from dsh_rebound.processes import Pid
-from dsh_rebound.sandbox.world import until
+from dsh_rebound.base.processes import Pid
+from dsh_rebound.demo.sandbox import until
 from tests.support.host import Host
 from tests.support.world import World
 

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from dsh_rebound.sandbox import user
-from dsh_rebound.sandbox.world import Sandbox, free_port, until
+from dsh_rebound.demo import user
+from dsh_rebound.demo.sandbox import Sandbox, free_port, until
 
 NGINX = """
 daemon off; master_process off; pid {root}/nginx.pid; events {{}}

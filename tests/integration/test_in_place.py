@@ -12,10 +12,10 @@ import time
 import psutil
 import pytest
 
+from dsh_rebound.demo.model import Call
+from dsh_rebound.demo.sandbox import free_port, until
 from dsh_rebound.dsh import events
-from dsh_rebound.keeper import protocol
-from dsh_rebound.sandbox.model import Call
-from dsh_rebound.sandbox.world import free_port, until
+from dsh_rebound.protocol import requests
 from tests.support.world import CARRY_ON
 
 BUSY_ON_SIGNAL = "export function apply() { process.on('SIGUSR2', () => { for (;;); }) }"
@@ -102,7 +102,7 @@ def test_ten_restarts_in_tool_calls_pile_nothing_up_and_leave_every_session_whol
 
     for round_ in range(1, 11):
         until(lambda n=round_: len(world.log(session, events.ToolCall)) == n)
-        done = world.ask(protocol.Restart(url=world.url, now=True))
+        done = world.ask(requests.Restart(url=world.url, now=True))
         assert (done["pid"], done["resumed"]) == (dsh.pid, [session])
         sizes.append((dsh.num_fds(), world.keeper().num_fds(), len(world.processes())))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from dsh_rebound.sandbox.world import until
+from dsh_rebound.demo.sandbox import until
 
 REPOSITORY = Path(__file__).parents[2]
 HOST = "dev.dsh_rebound.host.json"

@@ -5,8 +5,8 @@
 import os
 import shlex
 
-from dsh_rebound.dsh.process import launch_of
-from dsh_rebound.sandbox.world import until
+from dsh_rebound.demo.sandbox import until
+from dsh_rebound.dsh.process.listeners import launch_of
 from tests.support.managers import Compose, Pm2, Runit, Systemd
 from tests.support.managers.steps import manager, restart_and_resume, under  # noqa: F401
 

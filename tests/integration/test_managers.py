@@ -4,7 +4,7 @@
 
 import time
 
-from dsh_rebound.sandbox.world import until
+from dsh_rebound.demo.sandbox import until
 from tests.support.managers import (
     S6,
     Docker,

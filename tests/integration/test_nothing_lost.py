@@ -7,10 +7,10 @@ import time
 import psutil
 import pytest
 
-from dsh_rebound import paths
+from dsh_rebound.base import paths
+from dsh_rebound.demo.model import Call, Wait
+from dsh_rebound.demo.sandbox import Sandbox, until
 from dsh_rebound.dsh import events
-from dsh_rebound.sandbox.model import Call, Wait
-from dsh_rebound.sandbox.world import Sandbox, until
 from tests.support.world import CARRY_ON, HALF
 
 PNG = (paths.shipped("extension") / "icons/32.png").read_bytes()

@@ -10,8 +10,8 @@ from pathlib import Path
 import playwright
 import pytest
 
-from dsh_rebound import paths
-from dsh_rebound.sandbox.world import until
+from dsh_rebound.base import paths
+from dsh_rebound.demo.sandbox import until
 from tests.support.world import World
 
 NODE = Path(playwright.__file__).parent / "driver" / "node"  # the system's may be too old

@@ -5,11 +5,11 @@ import time
 
 import pytest
 
+from dsh_rebound.demo.model import Call, End, Refuse, Wait
+from dsh_rebound.demo.sandbox import until
 from dsh_rebound.dsh import events
-from dsh_rebound.keeper import protocol
+from dsh_rebound.protocol import requests
 from dsh_rebound.recovery.words import WORDS
-from dsh_rebound.sandbox.model import Call, End, Refuse, Wait
-from dsh_rebound.sandbox.world import until
 
 AFTER_ERROR, AFTER_LIMIT, AFTER_LOOP = (
     "A temporary error",
@@ -40,7 +40,7 @@ def begin(world, bridge=True):
 
 
 def decisions(world, session):
-    found = world.ask(protocol.History(url=world.url))["decisions"]
+    found = world.ask(requests.History(url=world.url))["decisions"]
     return [(d["continued"], d["reason"]) for d in reversed(found) if d["session"] == session]
 
 

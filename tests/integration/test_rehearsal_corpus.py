@@ -7,12 +7,13 @@ import subprocess
 import httpx
 import pytest
 
-from dsh_rebound.dsh import boot_output, profile_patch
-from dsh_rebound.rehearsal.diagnosis import diagnose
-from dsh_rebound.rehearsal.events import Patience
-from dsh_rebound.sandbox.world import until
+from dsh_rebound.demo.sandbox import until
+from dsh_rebound.dsh.process import boot_output
+from dsh_rebound.dsh.profile import patch_file
+from dsh_rebound.rehearsal.trials.events import Patience
+from dsh_rebound.repair.diagnosis import diagnose
 from tests.support import corpus
-from tests.support.corpus import FATAL, FATAL_CONFIGS, HEALTHY, SURVIVABLE
+from tests.support.corpus import FATAL, FATAL_CONFIGS, HEALTHY, SURVIVABLE, repairs
 
 pytestmark = pytest.mark.needs("bwrap")
 
@@ -31,7 +32,7 @@ def test_healthy_plugins_pass_every_stage_and_really_run(box):
     corpus.install(box, HEALTHY)
     rows = [{"id": "hmr", "disabled": True}]
     corpus.write(box.home / "cordis.patch.yml", "\ufeff# 注释\r\n- id: x\r\n  disabled: !!js 1 > 2")
-    profile_patch.add_block(box.home / "cordis.patch.yml", "test", rows)
+    patch_file.add_block(box.home / "cordis.patch.yml", "test", rows)
     verdict = rehearse(box)
     assert (verdict.outcome, verdict.findings) == ("ok", [])
     assert {report.plugin for report in verdict.plugins} == {case.id for case in HEALTHY}
@@ -127,7 +128,7 @@ def test_a_fatal_config_is_found_and_safe_mode_gets_past_it(box, name):
     assert (plugin or path.name) in diagnosis.summary
 
     rehearser = corpus.rehearser_for(box)
-    assert rehearser.repairs.enter_safe_mode(diagnosis.blamed) == [plugin or str(path)]
+    assert repairs(rehearser).enter_safe_mode(diagnosis.blamed) == [plugin or str(path)]
     box.start()
-    rehearser.repairs.leave_safe_mode()
+    repairs(rehearser).leave_safe_mode()
     assert path.read_text() == text

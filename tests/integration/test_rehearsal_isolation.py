@@ -10,10 +10,10 @@ import msgspec
 import psutil
 import pytest
 
-from dsh_rebound.dsh import profile_patch
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.rehearsal import confine
-from dsh_rebound.sandbox.world import Sandbox, until
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.demo.sandbox import Sandbox, until
+from dsh_rebound.dsh.profile import patch_file
+from dsh_rebound.rehearsal.trials import confine
 from tests.support import corpus
 from tests.support.corpus import Case
 
@@ -115,7 +115,7 @@ def test_a_rehearsal_during_a_live_turn_touches_nothing(tmp_path, monkeypatch):
         corpus.install(box, cases)
         bridge = corpus.write(box.home / "rebound/bridge/index.js", "process.exit(1)\n")
         row = {"insert": [{"id": "dsh-rebound", "name": str(bridge)}]}
-        profile_patch.add_block(box.home / "cordis.patch.yml", "bridge", [row])
+        patch_file.add_block(box.home / "cordis.patch.yml", "bridge", [row])
         sessions = set((box.home / "sessions").rglob("*"))
         before = contents(box.work, box.home / "profiles")
 

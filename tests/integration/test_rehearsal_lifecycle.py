@@ -5,14 +5,15 @@ import time
 
 import pytest
 
-from dsh_rebound.dsh import profile_patch
-from dsh_rebound.rehearsal.diagnosis import diagnose
-from dsh_rebound.rehearsal.events import Patience
+from dsh_rebound.base.settings import RehearsalSettings
+from dsh_rebound.demo.sandbox import until
+from dsh_rebound.dsh.profile import patch_file
 from dsh_rebound.rehearsal.rehearser import Rehearser
-from dsh_rebound.sandbox.world import until
-from dsh_rebound.settings import RehearsalSettings
+from dsh_rebound.rehearsal.trials.events import Patience
+from dsh_rebound.repair.diagnosis import diagnose
+from dsh_rebound.repair.repairs import Repairs
 from tests.support import corpus
-from tests.support.corpus import FINE, TIMER_CRASH, Case
+from tests.support.corpus import FINE, TIMER_CRASH, Case, repairs
 
 pytestmark = pytest.mark.needs("bwrap")
 QUICK = {"rounds": 1, "smoke_ms": 100}
@@ -87,6 +88,7 @@ def test_the_watcher_rehearses_edits_and_nothing_else(box):
             box.root / "state",
             lambda: settings[0],
             lambda: queued.extend(rehearser.status.queue),
+            Repairs,
         )
         watch = asyncio.create_task(rehearser.watch())
         await eventually(lambda: rehearser.status.watching)
@@ -95,7 +97,7 @@ def test_the_watcher_rehearses_edits_and_nothing_else(box):
         await asyncio.to_thread(box.new_session, "Hello")
         bridge = corpus.write(box.home / "rebound/bridge/index.js", FINE)
         row = {"insert": [{"id": "dsh-rebound", "name": str(bridge)}]}
-        profile_patch.add_block(box.home / "cordis.patch.yml", "bridge", [row])
+        patch_file.add_block(box.home / "cordis.patch.yml", "bridge", [row])
         written = time.time()
         await eventually(lambda: rehearser.status.last_scan > written)
         mains["linked"].write_text("export function apply() { throw new Error('edited') }\n")
@@ -176,8 +178,8 @@ def test_from_a_sudden_death_through_safe_mode_and_rollback(box):
     assert diagnosis.blamed == ["silent"]
 
     assert (
-        rehearser.repairs.enter_safe_mode(diagnosis.blamed)
-        == rehearser.repairs.safe_mode()
+        repairs(rehearser).enter_safe_mode(diagnosis.blamed)
+        == repairs(rehearser).safe_mode()
         == ["silent"]
     )
     began = time.time()
@@ -185,11 +187,11 @@ def test_from_a_sudden_death_through_safe_mode_and_rollback(box):
     assert (corpus.phases(box)["old"], corpus.phases(box)["silent"]) == ("active", None)
     asyncio.run(rehearser.mark_good(began))
 
-    assert "silent" in rehearser.repairs.rollback_preview().diff
-    rehearser.repairs.rollback()
-    assert (patch.read_text(), rehearser.repairs.safe_mode()) == (good, [])
+    assert "silent" in repairs(rehearser).rollback_preview().diff
+    repairs(rehearser).rollback()
+    assert (patch.read_text(), repairs(rehearser).safe_mode()) == (good, [])
     assert not (box.home / "cordis.patch.yml").exists()
-    rehearser.repairs.undo_rollback()
+    repairs(rehearser).undo_rollback()
     assert patch.read_text() == broken
 
 
@@ -205,16 +207,16 @@ def test_dsh_loads_our_rows_and_they_outlive_its_settings_page(box):
     )
     for index, patch in enumerate(patches):
         row = {"insert": [{"id": f"ours{index}", "name": ours.as_uri()}]}
-        profile_patch.add_block(patch, "bridge", [row])
+        patch_file.add_block(patch, "bridge", [row])
     row = {"id": "editor", "name": str(corpus.write(box.root / "editor.mjs", editor))}
-    profile_patch.add_block(patches[1], "editor", [{"insert": [row]}])
+    patch_file.add_block(patches[1], "editor", [{"insert": [row]}])
     box.start()
     until(lambda: "edited" in patches[0].read_text(), 60)
     until(lambda: {corpus.phases(box)[name] for name in ("ours0", "ours1")} == {"active"})
 
-    profile_patch.remove_block(patches[0], "bridge")
+    patch_file.remove_block(patches[0], "bridge")
     text = patches[0].read_text()
-    assert [row["id"] for row in profile_patch.rows_of(patches[0], text)] == ["hmr", "ours0"]
+    assert [row["id"] for row in patch_file.rows_of(patches[0], text)] == ["hmr", "ours0"]
     assert "# mine" in text
     assert "!!js" in text
 
@@ -224,8 +226,8 @@ def test_safe_mode_reaches_a_row_with_no_id_in_an_overlay(box):
     overlay = corpus.write(box.work / "extra.yml", "- insert:\n  - name: ./bad.mjs\n")
     rehearser = corpus.rehearser_for(box, **QUICK)
     rehearser.launch = corpus.launch_of(box, "--patch", "extra.yml")
-    rehearser.repairs.enter_safe_mode([])
+    repairs(rehearser).enter_safe_mode([])
     verdict = asyncio.run(rehearser.check(by_person=False))
     assert (verdict.outcome, [report.outcome for report in verdict.plugins]) == ("ok", ["skipped"])
-    rehearser.repairs.leave_safe_mode()
+    repairs(rehearser).leave_safe_mode()
     assert overlay.read_text() == "- insert:\n  - name: ./bad.mjs\n"

@@ -5,7 +5,7 @@ import time
 
 import psutil
 
-from dsh_rebound.sandbox.world import until
+from dsh_rebound.demo.sandbox import until
 from tests.support.world import RESUMED
 
 SLOW_TO_LEAVE = """

@@ -5,9 +5,9 @@ import signal
 
 import pytest
 
-from dsh_rebound.keeper import protocol
-from dsh_rebound.sandbox.model import Refuse
-from dsh_rebound.sandbox.world import until
+from dsh_rebound.demo.model import Refuse
+from dsh_rebound.demo.sandbox import until
+from dsh_rebound.protocol import requests
 
 KEY = "Zq81mWv07TfK3yXp92LbRc64NdHs5JgA"
 PRIVATE_KEY = [
@@ -80,7 +80,7 @@ def test_the_excerpt_of_a_yaml_error_shows_no_piece_of_a_key(plain):
     plain.patch(f"- {{id: llm, config: {{apiKey: {KEY}, model: some-model, more: [1, 2}}}}\n")
 
     shown = [plain.cli("check"), plain.cli("restart", "--skip-check"), plain.ok("logs")]
-    report = plain.ask(protocol.Explain(url=plain.url))
+    report = plain.ask(requests.Explain(url=plain.url))
 
     assert "YAMLException" in report["text"] and "some-model" in report["text"]
     assert not pieces_in(json.dumps([*shown, report]) + plain.stored(), KEY)

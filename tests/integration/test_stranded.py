@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from dsh_rebound.sandbox.model import Call
+from dsh_rebound.demo.model import Call
 
 pytestmark = pytest.mark.needs("bwrap")
 

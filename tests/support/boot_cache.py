@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from dsh_rebound import files, paths
+from dsh_rebound.base import files, paths
 from tests.support.world import World
 
 

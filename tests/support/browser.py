@@ -4,7 +4,7 @@ import json
 
 from playwright.sync_api import expect
 
-from dsh_rebound.sandbox.world import until
+from dsh_rebound.demo.sandbox import until
 
 expect.set_options(timeout=45_000)
 STILL = {"reduced_motion": "reduce"}

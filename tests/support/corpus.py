@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dsh_rebound.dsh import command, profile_patch
-from dsh_rebound.dsh.command import Launch
-from dsh_rebound.dsh.profile import plain_manifest, read_manifest
+from dsh_rebound.base.settings import RehearsalSettings
+from dsh_rebound.demo.sandbox import Sandbox, until
+from dsh_rebound.dsh.process import command
+from dsh_rebound.dsh.process.command import Launch
+from dsh_rebound.dsh.profile import patch_file
+from dsh_rebound.dsh.profile.layout import plain_manifest, read_manifest
 from dsh_rebound.rehearsal.rehearser import Rehearser
-from dsh_rebound.sandbox.world import Sandbox, until
-from dsh_rebound.settings import RehearsalSettings
+from dsh_rebound.repair.repairs import Repairs
 
 FINE = "export function apply() {}\n"
 TIMER_CRASH = "export function apply() {\n  setTimeout(() => { throw new Error('boom') }, 50)\n}\n"
@@ -186,7 +188,7 @@ def install(box: Sandbox, cases: Iterable[Case]) -> dict[str, Path]:
     profile, mains = box.home / "profiles" / "web", {}
     manifest = read_manifest(profile / "package.json") or json.loads(plain_manifest())
     patch = profile / "cordis.patch.yml"
-    text = profile_patch.read(patch) or "[]\n"
+    text = patch_file.read(patch) or "[]\n"
     for case in cases:
         installed = profile / "node_modules" / (case.package or "")
         folder = installed if case.package and not case.linked else box.root / "plugins" / case.id
@@ -205,7 +207,7 @@ def install(box: Sandbox, cases: Iterable[Case]) -> dict[str, Path]:
         else:
             row = {"id": case.id, "name": case.package or str(mains[case.id])} | case.row
             row = {key: value for key, value in row.items() if value is not None}
-            text = profile_patch.with_rows(patch, text, [{"insert": [row]}])
+            text = patch_file.with_rows(patch, text, [{"insert": [row]}])
     write(profile / "package.json", json.dumps(manifest))
     write(patch, text)
     return mains
@@ -218,7 +220,7 @@ def launch_of(box: Sandbox, *arguments: str) -> Launch:
 
 def rehearser_for(box: Sandbox, **settings) -> Rehearser:
     chosen = RehearsalSettings(**settings)
-    return Rehearser(launch_of(box), box.root / "state", lambda: chosen, lambda: None)
+    return Rehearser(launch_of(box), box.root / "state", lambda: chosen, lambda: None, Repairs)
 
 
 def phases(box: Sandbox) -> dict[str, str | None]:
@@ -232,3 +234,7 @@ def boot_until_death(box: Sandbox) -> subprocess.Popen[bytes]:
     child = box.spawn(box.command)
     until(lambda: child.poll() is not None, 120, "DSH to die")
     return child
+
+
+def repairs(rehearser):
+    return Repairs(rehearser.launch, rehearser.folder)

@@ -13,9 +13,9 @@ import msgspec
 import psutil
 from playwright.sync_api import Error as BrowserError
 
-from dsh_rebound.keeper import protocol
-from dsh_rebound.sandbox import browsers
-from dsh_rebound.sandbox.model import Wait
+from dsh_rebound.demo import browsers
+from dsh_rebound.demo.model import Wait
+from dsh_rebound.protocol import requests
 from tests.support.browser import STILL, open_session, restart_button
 from tests.support.world import CARRY_ON, World
 
@@ -61,7 +61,7 @@ class Trial:
         before = world.status_when(lambda status: len(status["running"]) == 2 and not status["job"])
         doomed = self.victims(victim)
         with world.connect() as watcher:
-            watcher.send(msgspec.json.encode(protocol.Watch()))
+            watcher.send(msgspec.json.encode(requests.Watch()))
             restart_button(self.page).click()
             self.page.get_by_role("button", name="When they finish").click(no_wait_after=True)
             self.await_phase(watcher, phase, before)
@@ -91,7 +91,7 @@ class Trial:
     @staticmethod
     def await_phase(watcher, phase, before):
         while True:
-            overview = msgspec.json.decode(watcher.receive(), type=protocol.Reply).overview
+            overview = msgspec.json.decode(watcher.receive(), type=requests.Reply).overview
             if overview:
                 [view] = overview.instances
                 done = not view.job and view.boot_id != before["boot_id"]

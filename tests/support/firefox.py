@@ -6,7 +6,7 @@ from marionette_driver import By
 from marionette_driver.errors import MarionetteException
 from marionette_driver.keys import Keys
 
-from dsh_rebound.sandbox.world import until
+from dsh_rebound.demo.sandbox import until
 
 FIND = """
 const ours = [...document.querySelectorAll('[id^=dsh-rebound]')]

@@ -10,15 +10,16 @@ from contextlib import suppress
 import psutil
 import tomlkit
 
-from dsh_rebound import files
+from dsh_rebound import client
+from dsh_rebound.base import files
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.client.endpoint import Endpoint, Gone
+from dsh_rebound.demo import user
+from dsh_rebound.demo.model import Wait
+from dsh_rebound.demo.sandbox import Sandbox, until
 from dsh_rebound.dsh import events
-from dsh_rebound.dsh.process import launch_of
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.keeper import client, protocol
-from dsh_rebound.keeper.endpoint import Endpoint, Gone
-from dsh_rebound.sandbox import user
-from dsh_rebound.sandbox.model import Wait
-from dsh_rebound.sandbox.world import Sandbox, until
+from dsh_rebound.dsh.process.listeners import launch_of
+from dsh_rebound.protocol import requests
 
 HALF = "The first half"
 RESUMED = "The resumed answer."
@@ -109,7 +110,7 @@ class World(Sandbox):
 
         def probe():
             try:
-                last.update(self.ask(protocol.Status(url=url))["instances"][0], ok=True)
+                last.update(self.ask(requests.Status(url=url))["instances"][0], ok=True)
             except (Gone, ReboundError):
                 last.update(self.cli("status", "--url", url))
             return last if last["ok"] and test(last) else time.sleep(0.05)

@@ -7,10 +7,10 @@ import re
 import zipfile
 from typing import get_args
 
-from dsh_rebound import __version__, paths, settings_file
-from dsh_rebound.errors import Code
-from dsh_rebound.keeper import views
-from dsh_rebound.rehearsal import verdict
+from dsh_rebound import __version__
+from dsh_rebound.base import paths, settings_file
+from dsh_rebound.base.errors import Code
+from dsh_rebound.protocol import verdict, views
 from tools import protocol_types, release
 
 EXTENSION = paths.shipped("extension")

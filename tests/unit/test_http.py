@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh.address import Address
 from dsh_rebound.dsh.api import Api
-from dsh_rebound.errors import ReboundError
 
 OK = b"HTTP/1.1 200 OK\r\n"
 

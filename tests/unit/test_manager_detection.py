@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh import address
-from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper.logs import Transcript
 from dsh_rebound.mechanisms import (
     cgroups,

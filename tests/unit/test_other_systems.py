@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-from dsh_rebound import detached
+from dsh_rebound.base import detached
 from dsh_rebound.install import browsers
 
 

@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_rebound.dsh import address, api, command, events
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.keeper import protocol
-from dsh_rebound.processes import Pid
-from dsh_rebound.redact import printable, redact, secrets_of
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.processes import Pid
+from dsh_rebound.base.redact import printable, redact, secrets_of
+from dsh_rebound.dsh import address, api, events
+from dsh_rebound.dsh.process import command
+from dsh_rebound.protocol import requests
 
 anything = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=8),
@@ -91,9 +92,9 @@ def test_half_an_emoji_from_dsh_is_replaced_and_nothing_else_is():
     )
 )
 def test_any_message_is_a_request_or_a_clear_error(text):
-    protocol.request_id(text)
+    requests.request_id(text)
     try:
-        assert protocol.decode(text).v == protocol.VERSION
+        assert requests.decode(text).v == requests.VERSION
     except ReboundError as error:
         assert error.code in ("bad_message", "version_mismatch")
 

@@ -2,13 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dsh_rebound.base.settings import RecoverySettings, Settings
 from dsh_rebound.dsh.events import Said, ToolCall, ToolResult, TurnEnd
 from dsh_rebound.dsh.sessions import Session
 from dsh_rebound.recovery import policy
 from dsh_rebound.recovery.loops import Loops, repeats_itself
 from dsh_rebound.recovery.policy import Tally
 from dsh_rebound.restart import drain
-from dsh_rebound.settings import RecoverySettings, Settings
 
 
 def error(code="SERVER", status=None, message=""):

@@ -8,14 +8,15 @@ import time
 
 import pytest
 
-from dsh_rebound.dsh import profile_patch
-from dsh_rebound.dsh.command import Command, Launch
-from dsh_rebound.dsh.profile import plain_manifest
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.rehearsal import confine
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.settings import RehearsalSettings
+from dsh_rebound.dsh.process.command import Command, Launch
+from dsh_rebound.dsh.profile import patch_file
+from dsh_rebound.dsh.profile.layout import plain_manifest
 from dsh_rebound.rehearsal.rehearser import Rehearser
-from dsh_rebound.settings import RehearsalSettings
-from tests.support.corpus import FINE, write
+from dsh_rebound.rehearsal.trials import confine
+from dsh_rebound.repair.repairs import Repairs
+from tests.support.corpus import FINE, repairs, write
 
 ROWS = "- insert:\n  - {id: file, name: ../../../a.mjs}\n  - {id: package, name: '@s/p'}\n"
 
@@ -25,7 +26,7 @@ def rehearser(tmp_path, monkeypatch):
     """With no confinement, a gate that wants a rehearsal says so at once."""
     monkeypatch.setattr(confine, "tool", lambda: None)
     launch = Launch(Command((sys.executable,), "web"), str(tmp_path), {"DSH_HOME": "dsh"})
-    return Rehearser(launch, tmp_path / "state", RehearsalSettings, lambda: None)
+    return Rehearser(launch, tmp_path / "state", RehearsalSettings, lambda: None, Repairs)
 
 
 @pytest.fixture
@@ -101,9 +102,9 @@ def test_what_dsh_and_we_write_is_no_change(tmp_path, profile, rehearser):
     booted_at = boot_time()
     write(profile / "package.json", json.dumps(json.loads(plain_manifest()) | {"name": "web"}))
     row = {"insert": [{"id": "dsh-rebound", "name": "./rebound/bridge/index.js"}]}
-    profile_patch.add_block(tmp_path / "dsh/cordis.patch.yml", "bridge", [row])
+    patch_file.add_block(tmp_path / "dsh/cordis.patch.yml", "bridge", [row])
     mark_good(rehearser, booted_at)
-    profile_patch.add_block(profile / "cordis.patch.yml", "bridge", [row])
+    patch_file.add_block(profile / "cordis.patch.yml", "bridge", [row])
     for name in ("profiles/web/cordis.yml", "sessions/a/log.json", "rebound/bridge/index.js"):
         write(tmp_path / "dsh" / name, "x")
     write(tmp_path / "linked/state.json", "{}")
@@ -124,7 +125,7 @@ def test_the_last_good_config_is_the_one_that_the_boot_found(profile, rehearser)
     assert wants_rehearsal(rehearser)
     write(profile / "cordis.patch.yml", "[")
     mark_good(rehearser, booted_at)
-    rehearser.repairs.rollback()
+    repairs(rehearser).rollback()
     assert (profile / "cordis.patch.yml").read_text() == ROWS
 
 
@@ -138,7 +139,9 @@ def test_the_baseline_outlives_the_keeper_and_damaged_state_does_not_stop_it(
     tmp_path, profile, rehearser
 ):
     def another():
-        return Rehearser(rehearser.launch, tmp_path / "state", RehearsalSettings, lambda: None)
+        return Rehearser(
+            rehearser.launch, tmp_path / "state", RehearsalSettings, lambda: None, Repairs
+        )
 
     mark_good(rehearser)
     assert not wants_rehearsal(another())

@@ -6,14 +6,14 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from dsh_rebound.dsh.command import Command, Launch
-from dsh_rebound.rehearsal import confine, report
-from dsh_rebound.rehearsal.events import Patience, Starting, beats_allowed
-from dsh_rebound.rehearsal.excuses import excuse
-from dsh_rebound.rehearsal.inputs import Scanner
-from dsh_rebound.rehearsal.judge import Reading
-from dsh_rebound.rehearsal.plan import Plan
-from dsh_rebound.rehearsal.verdict import Finding
+from dsh_rebound.dsh.process.command import Command, Launch
+from dsh_rebound.protocol.verdict import Finding
+from dsh_rebound.rehearsal.changes.inputs import Scanner
+from dsh_rebound.rehearsal.trials import confine, report
+from dsh_rebound.rehearsal.trials.events import Patience, Starting, beats_allowed
+from dsh_rebound.rehearsal.trials.judge import Reading
+from dsh_rebound.rehearsal.trials.plan import Plan
+from dsh_rebound.rehearsal.trials.sandbox_false_positives import excuse
 from tests.support.corpus import write
 
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from dsh_rebound.dsh import profile_patch as patch
-from dsh_rebound.errors import ReboundError
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.dsh.profile import patch_file as patch
 
 ROWS = [{"insert": [{"id": "ours", "name": "/a b/插件/index.js"}]}, {"id": "x", "disabled": True}]
 BLOCK_ROWS = [

@@ -8,14 +8,15 @@ import time
 import msgspec
 import pytest
 
-from dsh_rebound.dsh import profile_patch
-from dsh_rebound.dsh.command import Command, Launch
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.rehearsal.diagnosis import diagnose
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.settings import RehearsalSettings
+from dsh_rebound.dsh.process.command import Command, Launch
+from dsh_rebound.dsh.profile import patch_file
+from dsh_rebound.protocol.verdict import Change
 from dsh_rebound.rehearsal.rehearser import Rehearser
-from dsh_rebound.rehearsal.verdict import Change
-from dsh_rebound.settings import RehearsalSettings
-from tests.support.corpus import write
+from dsh_rebound.repair.diagnosis import diagnose
+from dsh_rebound.repair.repairs import Repairs
+from tests.support.corpus import repairs, write
 
 GOOD = (
     "\ufeff# 我的\r\n- insert:\r\n  - {id: a, name: ./a.mjs, config: {apiKey: inline-secret-1}}\r\n"
@@ -30,7 +31,7 @@ def patch(tmp_path):
     path = tmp_path / "家 home" / "cordis.patch.yml"
     path.parent.mkdir()
     path.write_bytes(GOOD.encode())
-    profile_patch.add_block(path, "bridge", BRIDGE)
+    patch_file.add_block(path, "bridge", BRIDGE)
     return path
 
 
@@ -38,7 +39,7 @@ def patch(tmp_path):
 def rehearser(tmp_path, patch):
     env = {"DSH_HOME": str(patch.parent), "MY_API_KEY": "environment-secret"}
     launch = Launch(Command((sys.executable,), "web"), str(tmp_path), env)
-    rehearser = Rehearser(launch, tmp_path / "state", RehearsalSettings, lambda: None)
+    rehearser = Rehearser(launch, tmp_path / "state", RehearsalSettings, lambda: None, Repairs)
     asyncio.run(rehearser.mark_good(time.time()))
     return rehearser
 
@@ -49,35 +50,33 @@ def append(path, text):
 
 
 def disabled(path):
-    return [
-        r["id"] for r in profile_patch.rows_of(path, profile_patch.read(path)) if "disabled" in r
-    ]
+    return [r["id"] for r in patch_file.rows_of(path, patch_file.read(path)) if "disabled" in r]
 
 
 def test_safe_mode_grows_spares_the_bridge_and_keeps_edits_made_meanwhile(patch, rehearser):
     before = append(patch, MORE)
-    assert rehearser.repairs.enter_safe_mode(["b"]) == disabled(patch) == ["b"]
-    assert rehearser.repairs.enter_safe_mode(["dsh-rebound"]) == disabled(patch) == ["b", "a"]
+    assert repairs(rehearser).enter_safe_mode(["b"]) == disabled(patch) == ["b"]
+    assert repairs(rehearser).enter_safe_mode(["dsh-rebound"]) == disabled(patch) == ["b", "a"]
     append(patch, "- id: mine\r\n")
-    assert rehearser.repairs.leave_safe_mode() == rehearser.repairs.safe_mode() == []
+    assert repairs(rehearser).leave_safe_mode() == repairs(rehearser).safe_mode() == []
     assert patch.read_bytes() == before + b"- id: mine\r\n"
 
 
 def test_invalid_yaml_is_stood_in_for_by_the_last_good_file(patch, rehearser):
     good, broken = patch.read_bytes(), append(patch, "- [oops\r\n")
-    assert rehearser.repairs.enter_safe_mode([]) == [str(patch)]
+    assert repairs(rehearser).enter_safe_mode([]) == [str(patch)]
     assert patch.read_bytes() == good
-    assert "-- [oops" in rehearser.repairs.rollback_preview().diff
-    rehearser.repairs.leave_safe_mode()
+    assert "-- [oops" in repairs(rehearser).rollback_preview().diff
+    repairs(rehearser).leave_safe_mode()
     assert patch.read_bytes() == broken
     assert not list(patch.parent.glob("*.rebound-*"))
 
 
 def test_an_edited_stand_in_and_the_original_both_survive(patch, rehearser):
     broken = append(patch, "- [oops\r\n")
-    rehearser.repairs.enter_safe_mode([])
+    repairs(rehearser).enter_safe_mode([])
     edited = append(patch, MORE)
-    [kept] = rehearser.repairs.leave_safe_mode()
+    [kept] = repairs(rehearser).leave_safe_mode()
     assert (patch.read_bytes(), patch.with_name(kept.rpartition("/")[2]).read_bytes()) == (
         edited,
         broken,
@@ -90,36 +89,36 @@ def test_a_blamed_bundle_is_taken_out_of_the_manifest_for_the_time_being(patch, 
     manifest = write(folder / "package.json", text)
     write(folder / "node_modules/pack/package.json", '{"dsh": {"bundle": {"patch": "p.yml"}}}')
     write(folder / "node_modules/pack/p.yml", "- {id: webserver, config: {}}\n")
-    assert rehearser.repairs.enter_safe_mode(["webserver"]) == ["webserver", "pack"]
+    assert repairs(rehearser).enter_safe_mode(["webserver"]) == ["webserver", "pack"]
     assert json.loads(manifest.read_text())["dsh"]["profile"]["bundles"] == [
         "@deepseek-ai/dsh-base"
     ]
-    rehearser.repairs.leave_safe_mode()
+    repairs(rehearser).leave_safe_mode()
     assert manifest.read_text() == text
 
 
 def test_rollback_shows_no_secret_keeps_the_bridge_and_can_be_undone(tmp_path, patch, rehearser):
     good = patch.read_bytes()
-    assert rehearser.repairs.rollback_preview().available is False
+    assert repairs(rehearser).rollback_preview().available is False
     broken = append(patch, "- [oops\r\n")
-    preview = rehearser.repairs.rollback_preview()
+    preview = repairs(rehearser).rollback_preview()
     assert preview.available
     assert "[redacted]" in preview.diff
     assert "inline-secret" not in preview.diff
-    rehearser.repairs.rollback()
+    repairs(rehearser).rollback()
     assert patch.read_bytes() == good
-    assert rehearser.repairs.rollback_preview().undo_available
+    assert repairs(rehearser).rollback_preview().undo_available
     assert not any(b"-secret" in path.read_bytes() for path in (tmp_path / "state").iterdir())
 
     since = append(patch, MORE)
-    [kept] = rehearser.repairs.undo_rollback()
+    [kept] = repairs(rehearser).undo_rollback()
     assert (patch.read_bytes(), (tmp_path / kept).read_bytes()) == (broken, since)
 
 
 @pytest.mark.parametrize("action", ["rollback", "undo_rollback"])
 def test_with_nothing_to_go_back_to_it_says_so(rehearser, action):
     with pytest.raises(ReboundError) as refused:
-        getattr(rehearser.repairs, action)()
+        getattr(repairs(rehearser), action)()
     assert refused.value.code == "not_found"
 
 

@@ -4,10 +4,10 @@ import tomllib
 import msgspec
 import pytest
 
-from dsh_rebound import paths, settings_file
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.settings import Settings
-from dsh_rebound.settings_file import SettingsFile
+from dsh_rebound.base import paths, settings_file
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.settings import Settings
+from dsh_rebound.base.settings_file import SettingsFile
 
 
 @pytest.fixture

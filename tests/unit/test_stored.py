@@ -4,10 +4,10 @@ import msgspec
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_rebound import files
+from dsh_rebound.base import files
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh.events import Message
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.keeper.views import Note, Outcome, Pending
+from dsh_rebound.protocol.views import Note, Outcome, Pending
 from dsh_rebound.recovery.cut import Seen
 from dsh_rebound.restart import history, journal
 from dsh_rebound.restart.journal import Job, Journal, Owed

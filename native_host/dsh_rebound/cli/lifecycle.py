@@ -4,18 +4,19 @@ import os
 
 import msgspec
 
+from dsh_rebound import client
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.cli import output
 from dsh_rebound.cli.options import flag, instance_command, now_flag
 from dsh_rebound.cli.progress import Progress
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.keeper import client, protocol
-from dsh_rebound.keeper.views import Outcome, Overview
+from dsh_rebound.protocol import requests
+from dsh_rebound.protocol.views import Outcome, Overview
 
 
 @instance_command
 def status(url: str, as_json: bool) -> None:
     """Show each instance, its mechanism and the evidence for it."""
-    overview = msgspec.convert(client.ask(protocol.Status(url=url)), Overview)
+    overview = msgspec.convert(client.ask(requests.Status(url=url)), Overview)
     if not overview.instances:
         raise ReboundError("not_running", "No DSH was found. Start `dsh web`, or pass --url.")
     running = [view for view in overview.instances if view.state not in ("stopped", "failed")]
@@ -40,7 +41,7 @@ def _finish(result: object, as_json: bool) -> None:
     output.show(as_json, outcome, output.outcome_lines(outcome))
 
 
-def _act(request: protocol.Restart | protocol.Stop | protocol.Start, as_json: bool) -> None:
+def _act(request: requests.Restart | requests.Stop | requests.Start, as_json: bool) -> None:
     request.job = os.urandom(16).hex()
     try:
         result = client.ask(request, None if as_json else Progress(request.job))
@@ -52,16 +53,16 @@ def _act(request: protocol.Restart | protocol.Stop | protocol.Start, as_json: bo
 
 
 def _follow_other(
-    busy: ReboundError, request: protocol.AboutInstance, as_json: bool
+    busy: ReboundError, request: requests.AboutInstance, as_json: bool
 ) -> ReboundError:
     if not as_json:
         output.say([f"{busy.message} Following it."])
     try:
         if getattr(request, "now", False):
-            client.ask(protocol.Hurry(url=request.url))
+            client.ask(requests.Hurry(url=request.url))
     except ReboundError:
         pass  # it has just ended, or an agent asked
-    result = client.ask(protocol.Follow(url=request.url), None if as_json else Progress(None))
+    result = client.ask(requests.Follow(url=request.url), None if as_json else Progress(None))
     other = msgspec.convert(result, Outcome | None)
     return output.Failed(busy, {"followed": other}, [output.history_line(other)] if other else [])
 
@@ -71,14 +72,14 @@ def _follow_other(
 @flag("--skip-check", "Don't rehearse.")
 def restart(url: str, now: bool, skip_check: bool, as_json: bool) -> None:
     """Restart DSH and resume its conversations. Returns when that is done."""
-    _act(protocol.Restart(url=url, now=now, skip_check=skip_check), as_json)
+    _act(requests.Restart(url=url, now=now, skip_check=skip_check), as_json)
 
 
 @instance_command
 @now_flag
 def stop(url: str, now: bool, as_json: bool) -> None:
     """Stop DSH through its owner, so that it stays stopped."""
-    _act(protocol.Stop(url=url, now=now), as_json)
+    _act(requests.Stop(url=url, now=now), as_json)
 
 
 @instance_command
@@ -86,22 +87,22 @@ def stop(url: str, now: bool, as_json: bool) -> None:
 def start(url: str, safe: bool, as_json: bool) -> None:
     """Start a DSH that has stopped or crashed."""
     environment = {k: v for k, v in os.environ.items() if f"{k}{v}".isprintable()}
-    _act(protocol.Start(url=url, safe=safe, environment=environment), as_json)
+    _act(requests.Start(url=url, safe=safe, environment=environment), as_json)
 
 
 @instance_command
 def cancel(url: str, as_json: bool) -> None:
     """Cancel a restart that still waits."""
-    output.show(as_json, client.ask(protocol.Cancel(url=url)), ["Cancelled."])
+    output.show(as_json, client.ask(requests.Cancel(url=url)), ["Cancelled."])
 
 
 @instance_command
 def approve(url: str, as_json: bool) -> None:
     """Approve an agent's request. `status` shows it."""
-    output.show(as_json, client.ask(protocol.Approve(url=url)), ["Approved."])
+    output.show(as_json, client.ask(requests.Approve(url=url)), ["Approved."])
 
 
 @instance_command
 def deny(url: str, as_json: bool) -> None:
     """Deny an agent's request."""
-    output.show(as_json, client.ask(protocol.Deny(url=url)), ["Denied."])
+    output.show(as_json, client.ask(requests.Deny(url=url)), ["Denied."])

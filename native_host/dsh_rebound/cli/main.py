@@ -6,9 +6,9 @@ import sys
 
 import click
 
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.cli import lifecycle, output, recovery, setup
 from dsh_rebound.cli.options import app
-from dsh_rebound.errors import ReboundError
 
 __all__ = ["lifecycle", "main", "recovery", "setup"]  # importing a module adds its commands
 

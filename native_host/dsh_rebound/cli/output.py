@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.keeper.views import Decision, InstanceView, Outcome
-from dsh_rebound.redact import printable
-from dsh_rebound.rehearsal.verdict import Verdict
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.redact import printable
+from dsh_rebound.protocol.verdict import Verdict
+from dsh_rebound.protocol.views import Decision, InstanceView, Outcome
 
 
 class Failed(ReboundError):

@@ -2,9 +2,9 @@
 
 import sys
 
+from dsh_rebound.base.redact import printable
 from dsh_rebound.cli.output import one_line
-from dsh_rebound.keeper.views import Overview
-from dsh_rebound.redact import printable
+from dsh_rebound.protocol.views import Overview
 
 
 class Progress:

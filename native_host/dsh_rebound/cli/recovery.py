@@ -7,12 +7,13 @@ from pathlib import Path
 import click
 import msgspec
 
+from dsh_rebound import client
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.cli import output
 from dsh_rebound.cli.options import flag, instance_command, session_argument
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.keeper import client, protocol
-from dsh_rebound.keeper.views import HistoryPage, LogPage, Report
-from dsh_rebound.rehearsal.verdict import Verdict
+from dsh_rebound.protocol import requests
+from dsh_rebound.protocol.verdict import Verdict
+from dsh_rebound.protocol.views import HistoryPage, LogPage, Report
 
 _FOLLOW_SECONDS = 0.3
 
@@ -22,7 +23,7 @@ _FOLLOW_SECONDS = 0.3
 @flag("--dismiss", "Forget them instead.")
 def resume(session: str, url: str, dismiss: bool, as_json: bool) -> None:
     """End a pause, and resume the conversations that were held back."""
-    sessions = client.ask(protocol.Resume(url=url, session=session, dismiss=dismiss))["sessions"]
+    sessions = client.ask(requests.Resume(url=url, session=session, dismiss=dismiss))["sessions"]
     word = "dismissed" if dismiss else "resumed"
     output.show(as_json, {word: sessions}, [f"{word.capitalize()} {len(sessions)}."])
 
@@ -33,7 +34,7 @@ def resume(session: str, url: str, dismiss: bool, as_json: bool) -> None:
 @flag("--off", "End the pause, resuming nothing.")
 def pause(session: str, url: str, minutes: float | None, off: bool, as_json: bool) -> None:
     """Stop continuing conversations automatically."""
-    request = protocol.Pause(url=url, session=session, seconds=minutes and minutes * 60, off=off)
+    request = requests.Pause(url=url, session=session, seconds=minutes and minutes * 60, off=off)
     output.show(as_json, client.ask(request), ["No longer paused." if off else "Paused."])
 
 
@@ -46,7 +47,7 @@ def check(plugin: str | None, url: str, as_json: bool) -> None:
     """
     if plugin and set(plugin) & set("./\\") and Path(plugin).exists():
         plugin = str(Path(plugin).resolve())  # the keeper has another current folder
-    verdict = msgspec.convert(client.ask(protocol.Check(url=url, plugin=plugin)), Verdict)
+    verdict = msgspec.convert(client.ask(requests.Check(url=url, plugin=plugin)), Verdict)
     if verdict.outcome == "fatal":
         error = ReboundError("rehearsal_failed", "DSH would not come back from a restart.")
         raise output.Failed(error, verdict, output.verdict_lines(verdict))
@@ -59,11 +60,11 @@ def check(plugin: str | None, url: str, as_json: bool) -> None:
 @flag("--leave-safe-mode", "Switch on what `start --safe` switched off.")
 def rollback(url: str, show: bool, undo: bool, leave_safe_mode: bool, as_json: bool) -> None:
     """Go back to the last profile config that booted. Your edits are kept for --undo."""
-    request, diff = protocol.Repair(url=url), ""
+    request, diff = requests.Repair(url=url), ""
     if undo or leave_safe_mode:
         request.how = "undo-rollback" if undo else "leave-safe-mode"
     else:
-        preview = msgspec.convert(client.ask(protocol.Explain(url=url)), Report).rollback
+        preview = msgspec.convert(client.ask(requests.Explain(url=url)), Report).rollback
         diff = preview.diff if preview else ""
         if not as_json:
             output.say(diff.splitlines())
@@ -73,7 +74,7 @@ def rollback(url: str, show: bool, undo: bool, leave_safe_mode: bool, as_json: b
 
 def _pages(url: str, cursor: int | None, *, follow: bool) -> Iterator[LogPage]:
     while True:
-        page = msgspec.convert(client.ask(protocol.Logs(url=url, cursor=cursor)), LogPage)
+        page = msgspec.convert(client.ask(requests.Logs(url=url, cursor=cursor)), LogPage)
         yield page
         cursor = page.cursor
         if not page.more:
@@ -105,7 +106,7 @@ def history(url: str, as_json: bool) -> None:
     """List past restarts and recovery decisions."""
     whole = HistoryPage([], True, [])
     while whole.more:
-        request = protocol.History(url=url, skip=len(whole.entries))
+        request = requests.History(url=url, skip=len(whole.entries))
         page = msgspec.convert(client.ask(request), HistoryPage)
         whole = HistoryPage(
             whole.entries + page.entries, page.more, whole.decisions + page.decisions

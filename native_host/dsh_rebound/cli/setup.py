@@ -6,11 +6,12 @@ from pathlib import Path
 import click
 import msgspec
 
+from dsh_rebound import client
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.cli import output
 from dsh_rebound.cli.options import command, flag
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.keeper import client, protocol
-from dsh_rebound.keeper.views import SettingsView
+from dsh_rebound.protocol import requests
+from dsh_rebound.protocol.views import SettingsView
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -79,7 +80,7 @@ def config(key: str, value: str | None, reset: bool, as_json: bool) -> None:
 
     KEY is a name such as recovery.policy.
     """
-    request = protocol.Config()
+    request = requests.Config()
     if reset:
         request.changes = {key: None}
     elif value is not None:
@@ -104,7 +105,7 @@ def config(key: str, value: str | None, reset: bool, as_json: bool) -> None:
 def demo(no_browser: bool, as_json: bool) -> None:
     """Try it on a throwaway DSH with a scripted model."""
     try:
-        from dsh_rebound.sandbox.demo import run
+        from dsh_rebound.demo.tour import run
     except ModuleNotFoundError as error:
         message = "The demo needs the `demo` extra. In a checkout, run `uv run dsh-rebound demo`."
         raise ReboundError("not_found", message) from error

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from urllib.parse import parse_qs, urlsplit
 
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.redact import redact
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.redact import redact
 
 _PORTS = {"http": 80, "https": 443}
 _LONGEST = 2048

@@ -9,10 +9,10 @@ from urllib.parse import urlencode
 
 import msgspec
 
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh import events, http
 from dsh_rebound.dsh.address import Address
 from dsh_rebound.dsh.events import Event, Inbox, Message, unknown_api
-from dsh_rebound.errors import ReboundError
 
 _PAGE_MESSAGES = 40
 _CONNECTIONS = 8

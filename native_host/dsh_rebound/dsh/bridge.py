@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from dsh_rebound.dsh import command
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh.api import Api, decode, refusal
 from dsh_rebound.dsh.events import Message
-from dsh_rebound.errors import ReboundError
+from dsh_rebound.dsh.process import command
 
 PROTOCOL = 1
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from dsh_rebound.errors import ReboundError
+from dsh_rebound.base.errors import ReboundError
 
 _LONGEST_TITLE = 200
 OUR_PREFIX = "rebound-"

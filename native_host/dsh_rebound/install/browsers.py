@@ -10,8 +10,8 @@ from pathlib import Path
 
 import msgspec
 
-from dsh_rebound import files, paths
-from dsh_rebound.errors import ReboundError
+from dsh_rebound.base import files, paths
+from dsh_rebound.base.errors import ReboundError
 
 HOST_NAME = "dev.dsh_rebound.host"
 _SNAP_SHIM_BYTES = 16_384

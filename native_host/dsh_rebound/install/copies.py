@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from dsh_rebound import files, paths
-from dsh_rebound.detached import python_module
-from dsh_rebound.dsh import bridge, profile_patch
-from dsh_rebound.keeper.spawn import plain_environment
+from dsh_rebound.base import files, paths
+from dsh_rebound.base.detached import python_module
+from dsh_rebound.client.spawn import plain_environment
+from dsh_rebound.dsh import bridge
+from dsh_rebound.dsh.profile import patch_file
 
 _ROW = "dsh-rebound"
 
@@ -60,13 +61,13 @@ def add_bridge(home: Path) -> None:
     copy_bridge(home)
     _write_keeper_command(home, os.environ)
     entry = {"id": _ROW, "name": str(bridge.folder(home) / "bridge" / "index.js")}
-    profile_patch.add_block(_patch(home), _ROW, [{"insert": [entry]}])
+    patch_file.add_block(_patch(home), _ROW, [{"insert": [entry]}])
 
 
 def has_bridge(home: Path) -> bool:
-    return profile_patch.has_block(_patch(home), _ROW)
+    return patch_file.has_block(_patch(home), _ROW)
 
 
 def remove_bridge(home: Path) -> None:
-    profile_patch.remove_block(_patch(home), _ROW)
+    patch_file.remove_block(_patch(home), _ROW)
     shutil.rmtree(bridge.folder(home), ignore_errors=True)

@@ -5,12 +5,12 @@ from typing import Literal
 
 import msgspec
 
-from dsh_rebound import __version__
-from dsh_rebound.errors import ReboundError
+from dsh_rebound import __version__, client
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.install import browsers, copies, host_check, receipt, refresh
-from dsh_rebound.keeper import client, protocol
-from dsh_rebound.keeper.views import InstanceView, Overview
-from dsh_rebound.rehearsal.confine import why_unconfined
+from dsh_rebound.protocol import requests
+from dsh_rebound.protocol.views import InstanceView, Overview
+from dsh_rebound.rehearsal.trials.confine import why_unconfined
 
 _INSTALL = "Run `dsh-rebound install`."
 
@@ -58,7 +58,7 @@ def _host() -> Iterator[Check]:
 
 
 def _keeper() -> Iterator[Check]:
-    overview = msgspec.convert(client.ask(protocol.Status()), Overview)
+    overview = msgspec.convert(client.ask(requests.Status()), Overview)
     if overview.version == __version__:
         yield Check("keeper", "ok", f"Version {overview.version} answers.")
     else:

@@ -7,8 +7,8 @@ import sys
 import threading
 from pathlib import Path
 
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.keeper import protocol
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.protocol import requests
 
 _PROGRAM = "dsh-rebound-host"
 _SECONDS = 30
@@ -23,7 +23,7 @@ def host_program() -> Path:
 
 
 def prove(host: Path) -> None:
-    request = json.dumps({"v": protocol.VERSION, "id": 1, "op": "config"}).encode()
+    request = json.dumps({"v": requests.VERSION, "id": 1, "op": "config"}).encode()
     try:
         with subprocess.Popen([host], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
             assert child.stdin and child.stdout
@@ -33,7 +33,7 @@ def prove(host: Path) -> None:
                 child.stdin.write(len(request).to_bytes(4, sys.byteorder) + request)
                 child.stdin.flush()
                 length = int.from_bytes(child.stdout.read(4), sys.byteorder)
-                reply = json.loads(child.stdout.read(min(length, protocol.MESSAGE_LIMIT)))
+                reply = json.loads(child.stdout.read(min(length, requests.MESSAGE_LIMIT)))
             finally:
                 deadline.cancel()
                 child.kill()

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import msgspec
 
-from dsh_rebound import __version__, files, paths
+from dsh_rebound import __version__
+from dsh_rebound.base import files, paths
+from dsh_rebound.base.release import INSTALLED_AT
 from dsh_rebound.install.browsers import Registration
-from dsh_rebound.release import INSTALLED_AT
 
 
 class Receipt(msgspec.Struct, kw_only=True):

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from dsh_rebound import __version__
+from dsh_rebound.base.release import INSTALLED_AT
 from dsh_rebound.dsh import bridge
 from dsh_rebound.install import receipt
-from dsh_rebound.release import INSTALLED_AT
 
 
 def bring_up_to_date() -> None:

@@ -8,14 +8,16 @@ from pathlib import Path
 
 import msgspec
 
-from dsh_rebound import paths
-from dsh_rebound.dsh import process, quick_boot
-from dsh_rebound.dsh.command import Command, Launch
-from dsh_rebound.errors import ReboundError
+from dsh_rebound import client
+from dsh_rebound.base import paths
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.client import endpoint
+from dsh_rebound.dsh.process import listeners, quick_boot
+from dsh_rebound.dsh.process.command import Command, Launch
 from dsh_rebound.install import browsers, copies, host_check, receipt
-from dsh_rebound.keeper import client, endpoint, protocol
-from dsh_rebound.keeper.views import Overview
-from dsh_rebound.rehearsal.safe_mode import SafeMode
+from dsh_rebound.protocol import requests
+from dsh_rebound.protocol.views import Overview
+from dsh_rebound.repair.safe_mode import SafeMode
 
 _LOAD_SECONDS = 10
 
@@ -30,7 +32,7 @@ class Installed(msgspec.Struct):
 
 def _homes() -> list[Path]:
     """Those of the running instances, and the one that `dsh web` would use from here."""
-    running = [process.behind(address) for address in process.discover()]
+    running = [listeners.behind(address) for address in listeners.discover()]
     homes = [listener.launch.home for listener in running if listener and listener.launch]
     usual = Launch(Command((), "web"), str(Path.cwd()), dict(os.environ)).home
     return list(dict.fromkeys([*homes, usual] if usual.exists() or not homes else homes))
@@ -70,7 +72,7 @@ def _await_bridges(homes: list[Path]) -> list[str]:
     """A running DSH loads a new row by itself within seconds."""
     deadline = time.monotonic() + _LOAD_SECONDS
     while homes:
-        instances = msgspec.convert(client.ask(protocol.Status()), Overview).instances
+        instances = msgspec.convert(client.ask(requests.Status()), Overview).instances
         running = [
             i for i in instances if i.state == "running" and i.home and Path(i.home) in homes
         ]

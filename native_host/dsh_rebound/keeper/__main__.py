@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import filelock
 
-from dsh_rebound import paths
+from dsh_rebound.base import paths
 
 
 def main() -> None:

@@ -4,15 +4,16 @@ import asyncio
 import time
 import uuid
 
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.keeper import link, protocol, report
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.keeper import link, report
 from dsh_rebound.keeper.instance import Instance
 from dsh_rebound.keeper.registry import Registry
-from dsh_rebound.keeper.views import Action, Done, Note, Outcome, Pending
+from dsh_rebound.protocol import requests
+from dsh_rebound.protocol.views import Action, Done, Note, Outcome, Pending
 from dsh_rebound.restart import approvals, pipeline
 from dsh_rebound.restart.journal import Job
 
-Act = protocol.Restart | protocol.Stop | protocol.Start
+Act = requests.Restart | requests.Stop | requests.Start
 
 
 async def follow(instance: Instance) -> Outcome | None:
@@ -40,7 +41,7 @@ async def act(registry: Registry, instance: Instance, request: Act) -> Outcome |
         await link.refresh(instance, instance.contact, link.FROZEN_SECONDS, thorough=True)
     offered: dict[str, str] = {}
     match request:
-        case protocol.Start():
+        case requests.Start():
             await registry.discover()
             running = instance if instance.up else registry.on_same_home(instance)
             job.action, offered = "start", request.environment
@@ -50,11 +51,11 @@ async def act(registry: Registry, instance: Instance, request: Act) -> Outcome |
                 job.notes.append(await report.enter_safe_mode(instance))
             if running:
                 job.action, job.now, job.skip_check = "restart", instance.state != "running", True
-        case protocol.Stop():
+        case requests.Stop():
             job.action, job.now = "stop", request.now
             if not instance.up:
                 return _as_it_is(instance, job, "DSH is stopped already.")
-        case protocol.Restart():
+        case requests.Restart():
             job.now, job.skip_check = request.now, request.skip_check
             if not instance.up:
                 if instance.problem:
@@ -67,9 +68,9 @@ async def act(registry: Registry, instance: Instance, request: Act) -> Outcome |
 
 
 async def ask_as_agent(instance: Instance, request: Act, session: str) -> Done:
-    if isinstance(request, protocol.Start) or not instance.up:
+    if isinstance(request, requests.Start) or not instance.up:
         raise ReboundError("forbidden", "Only a person can start DSH.")
-    action: Action = "stop" if isinstance(request, protocol.Stop) else "restart"
+    action: Action = "stop" if isinstance(request, requests.Stop) else "restart"
     pending = Pending(id=uuid.uuid4().hex, action=action, session=session, force=request.now)
     said = instance.context.words
     return Done(

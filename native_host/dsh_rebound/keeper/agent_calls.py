@@ -9,13 +9,13 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta
 
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.redact import redact, redact_fields
 from dsh_rebound.dsh.bridge import Bridge, Call
-from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper import health, overview
 from dsh_rebound.keeper.instance import Contact, Instance
-from dsh_rebound.keeper.protocol import PROMPT_LIMIT
-from dsh_rebound.keeper.views import Action, Pending
-from dsh_rebound.redact import redact, redact_fields
+from dsh_rebound.protocol.requests import PROMPT_LIMIT
+from dsh_rebound.protocol.views import Action, Pending
 from dsh_rebound.restart import approvals, pipeline, planner
 from dsh_rebound.restart.journal import Job
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 import psutil
 
-from dsh_rebound.dsh.process import launch_of
-from dsh_rebound.processes import environment
+from dsh_rebound.base.processes import environment
+from dsh_rebound.dsh.process.listeners import launch_of
 
 _MARK = "DSH_SESSION_ID"
 _BROWSERS = ("chrom", "firefox", "edge", "brave", "vivaldi")

@@ -8,10 +8,10 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from dsh_rebound.dsh.profile_secrets import SecretWatch
-from dsh_rebound.errors import ReboundError
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.settings_file import SettingsFile
+from dsh_rebound.dsh.profile.credentials import SecretWatch
 from dsh_rebound.recovery.words import WORDS, Words, language_of
-from dsh_rebound.settings_file import SettingsFile
 
 T = TypeVar("T")
 

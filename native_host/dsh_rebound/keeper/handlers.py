@@ -7,72 +7,63 @@ from contextlib import suppress
 
 import msgspec
 
-from dsh_rebound import settings_file
+from dsh_rebound.base import settings_file
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.settings import Settings
 from dsh_rebound.dsh import address
 from dsh_rebound.dsh.api import no_login
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.keeper import (
-    actions,
-    health,
-    link,
-    logs,
-    overview,
-    protocol,
-    report,
-    sighting,
-    views,
-)
+from dsh_rebound.keeper import actions, health, link, logs, overview, report, sighting
 from dsh_rebound.keeper.context import Context
 from dsh_rebound.keeper.instance import Instance
 from dsh_rebound.keeper.registry import Registry
-from dsh_rebound.keeper.views import Done, InstanceView, Problem, SettingsView
+from dsh_rebound.protocol import requests, views
+from dsh_rebound.protocol.views import Done, InstanceView, Problem, SettingsView
 from dsh_rebound.recovery.policy import POLICIES
 from dsh_rebound.restart import approvals, resume
-from dsh_rebound.settings import Settings
 
 Caller = Callable[[], Awaitable[str | None]]
 """Gives the session of the agent that asks, or None for a person."""
 
-_FOR_ANYONE = (protocol.Attach, protocol.Follow, protocol.Logs, protocol.History, protocol.Explain)
+_FOR_ANYONE = (requests.Attach, requests.Follow, requests.Logs, requests.History, requests.Explain)
 _TOKEN_SECONDS = 3
 _SESSIONS_ASKED_FOR_TERMINALS = 50
 
 
-async def handle(registry: Registry, request: protocol.Request, caller: Caller) -> object:
-    url = request.url if isinstance(request, protocol.AboutInstance) else ""
+async def handle(registry: Registry, request: requests.Request, caller: Caller) -> object:
+    url = request.url if isinstance(request, requests.AboutInstance) else ""
     if url and not address.parse(url).loopback and await caller() is not None:
         raise _forbidden()  # the keeper would reach further than the agent's sandbox may
     match request:
-        case protocol.Status():
+        case requests.Status():
             return await _status(registry, request)
-        case protocol.Config():
+        case requests.Config():
             if (request.changes or request.typed) and await caller() is not None:
                 raise _forbidden()
             return _config(registry.context, request)
-    assert isinstance(request, protocol.AboutInstance)
-    down = isinstance(request, protocol.Start)
+    assert isinstance(request, requests.AboutInstance)
+    down = isinstance(request, requests.Start)
     instance = await registry.choose(request.url, request.cookies, down=down)
     agent = None if isinstance(request, _FOR_ANYONE) else await caller()
     match request:
-        case protocol.Attach():
+        case requests.Attach():
             return await _current(instance)
-        case protocol.Follow():
+        case requests.Follow():
             return await actions.follow(instance)
-        case protocol.Logs():
+        case requests.Logs():
             health.rehearser_of(instance)  # learns the secrets of a DSH that is down
             return await logs.page(instance, request.cursor)
-        case protocol.History():
+        case requests.History():
             return instance.history.page(request.skip)
-        case protocol.Explain():
+        case requests.Explain():
             return await report.explain(instance)
-        case protocol.Check():
+        case requests.Check():
             rehearser = health.require_rehearser(instance)
             return await rehearser.check(request.plugin, request.source, by_person=agent is None)
-        case protocol.Cancel():
+        case requests.Cancel():
             approvals.withdraw(instance, agent)
             await instance.changed.until(lambda: not instance.journal.job, 1)
             return Done()
-        case protocol.Restart() | protocol.Stop() | protocol.Start():
+        case requests.Restart() | requests.Stop() | requests.Start():
             if agent is None:
                 return await actions.act(registry, instance, request)
             return await actions.ask_as_agent(instance, request, agent)
@@ -81,21 +72,21 @@ async def handle(registry: Registry, request: protocol.Request, caller: Caller) 
     return await _for_people(instance, request)
 
 
-async def _for_people(instance: Instance, request: protocol.AboutInstance) -> object:
+async def _for_people(instance: Instance, request: requests.AboutInstance) -> object:
     match request:
-        case protocol.Hurry():
+        case requests.Hurry():
             return actions.hurry(instance)
-        case protocol.Approve():
+        case requests.Approve():
             approvals.approve(instance, request.request)
-        case protocol.Deny():
+        case requests.Deny():
             approvals.deny(instance, request.request)
-        case protocol.Resume():
+        case requests.Resume():
             return await _resume(instance, request)
-        case protocol.Pause():
+        case requests.Pause():
             _pause(instance, request)
-        case protocol.Repair():
+        case requests.Repair():
             return report.repair(instance, request.how)
-        case protocol.Login():
+        case requests.Login():
             return await _login(instance, request.url)
     return Done()
 
@@ -121,7 +112,7 @@ async def _current(instance: Instance) -> InstanceView:
     return overview.view(instance)
 
 
-async def _status(registry: Registry, request: protocol.Status) -> views.Overview:
+async def _status(registry: Registry, request: requests.Status) -> views.Overview:
     if request.url:
         asked = [await registry.choose(request.url, request.cookies)]
     else:
@@ -134,7 +125,7 @@ async def _status(registry: Registry, request: protocol.Status) -> views.Overvie
     return whole
 
 
-def _config(context: Context, request: protocol.Config) -> SettingsView:
+def _config(context: Context, request: requests.Config) -> SettingsView:
     store = context.settings
     typed = {key: settings_file.from_text(key, text) for key, text in request.typed.items()}
     if changes := request.changes | typed:
@@ -151,7 +142,7 @@ def _config(context: Context, request: protocol.Config) -> SettingsView:
     )
 
 
-async def _resume(instance: Instance, request: protocol.Resume) -> Done:
+async def _resume(instance: Instance, request: requests.Resume) -> Done:
     owed = instance.journal.owed
     waiting = [s for s, what in owed.items() if what.held or what.due]
     chosen = [session for session in waiting if request.session in ("", session)]
@@ -177,7 +168,7 @@ async def _resume(instance: Instance, request: protocol.Resume) -> Done:
     return Done(sessions=woken)
 
 
-def _pause(instance: Instance, request: protocol.Pause) -> None:
+def _pause(instance: Instance, request: requests.Pause) -> None:
     journal, session = instance.journal, request.session
     known = (*instance.sessions, *journal.owed, *(pause.session for pause in journal.pauses))
     if session and session not in known:

@@ -7,15 +7,16 @@ from contextlib import suppress
 
 import msgspec
 
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh.bridge import Bridge
-from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper import sighting
 from dsh_rebound.keeper.context import Context
 from dsh_rebound.keeper.instance import Contact, Instance, Probation
-from dsh_rebound.keeper.views import Note, Outcome, Problem
 from dsh_rebound.mechanisms.base import BootFailed
-from dsh_rebound.rehearsal.events import Patience
+from dsh_rebound.protocol.views import Note, Outcome, Problem
 from dsh_rebound.rehearsal.rehearser import Rehearser
+from dsh_rebound.rehearsal.trials.events import Patience
+from dsh_rebound.repair.repairs import Repairs
 from dsh_rebound.restart.planner import last_launch
 
 PROBATION_SECONDS = 30
@@ -62,7 +63,7 @@ def rehearser_of(instance: Instance) -> Rehearser | None:
         context, folder = instance.context, instance.folder / "rehearsal"
         settings = context.settings
         instance.rehearser = Rehearser(
-            launch, folder, lambda: settings().rehearsal, instance.notify
+            launch, folder, lambda: settings().rehearsal, instance.notify, Repairs
         )
         instance.tasks.append(context.spawn(_watch(context, instance.rehearser)))
     if instance.rehearser:

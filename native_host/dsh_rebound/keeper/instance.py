@@ -7,19 +7,19 @@ from pathlib import Path
 
 import msgspec
 
-from dsh_rebound import files
+from dsh_rebound.base import files
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh import address, bridge
 from dsh_rebound.dsh.address import Address
 from dsh_rebound.dsh.api import Api
 from dsh_rebound.dsh.bridge import Bridge, Record
-from dsh_rebound.dsh.command import Launch
-from dsh_rebound.dsh.process import Listener
+from dsh_rebound.dsh.process.command import Launch
+from dsh_rebound.dsh.process.listeners import Listener
 from dsh_rebound.dsh.sessions import Mirror, Session
 from dsh_rebound.dsh.stream import Streams
-from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper.context import Context, Signal
-from dsh_rebound.keeper.views import Conversation, Outcome, State
 from dsh_rebound.mechanisms.owner import Owner
+from dsh_rebound.protocol.views import Conversation, Outcome, State
 from dsh_rebound.recovery.cut import Seen
 from dsh_rebound.rehearsal.rehearser import Rehearser
 from dsh_rebound.restart import journal

@@ -9,15 +9,15 @@ import time
 from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 
-from dsh_rebound import files, paths
-from dsh_rebound.dsh import quick_boot
-from dsh_rebound.errors import ReboundError
+from dsh_rebound.base import files, paths
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.redact import redact
+from dsh_rebound.client import endpoint, spawn
+from dsh_rebound.dsh.process import quick_boot
 from dsh_rebound.install import refresh
-from dsh_rebound.keeper import endpoint, spawn
 from dsh_rebound.keeper.context import Context
 from dsh_rebound.keeper.registry import Registry
 from dsh_rebound.keeper.server import Door
-from dsh_rebound.redact import redact
 
 _IDLE_SECONDS = 600
 _ROUND_SECONDS = 2

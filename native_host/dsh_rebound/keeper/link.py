@@ -5,10 +5,10 @@ import logging
 import time
 from contextlib import suppress
 
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh.bridge import Bridge
 from dsh_rebound.dsh.sessions import Mirror
 from dsh_rebound.dsh.stream import PATIENCE_SECONDS
-from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper import agent_calls, health, sighting
 from dsh_rebound.keeper.instance import Contact, Instance
 from dsh_rebound.keeper.minder import Minder

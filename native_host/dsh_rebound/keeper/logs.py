@@ -7,12 +7,12 @@ from weakref import WeakKeyDictionary
 
 import msgspec
 
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.files import tail
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.files import tail
 from dsh_rebound.keeper.instance import Instance
-from dsh_rebound.keeper.views import LogPage
 from dsh_rebound.mechanisms.commands import Argv, ask
 from dsh_rebound.mechanisms.owner import Owner
+from dsh_rebound.protocol.views import LogPage
 
 _PAGE_BYTES = 256 << 10
 _TAIL_BYTES = 32 << 10

@@ -3,16 +3,16 @@
 import time
 from collections import defaultdict
 
+from dsh_rebound.base.redact import redact
 from dsh_rebound.dsh.bridge import Notice
 from dsh_rebound.dsh.events import OUR_PREFIX, Event, Heard, TurnEnd, TurnStart
 from dsh_rebound.dsh.sessions import Session
 from dsh_rebound.keeper.instance import Contact, Instance
-from dsh_rebound.keeper.views import Cause, Reason
+from dsh_rebound.protocol.views import Cause, Reason
 from dsh_rebound.recovery import cut, policy, words
 from dsh_rebound.recovery.cut import Seen
 from dsh_rebound.recovery.loops import Loop, Loops, repeats_itself
 from dsh_rebound.recovery.policy import Tally
-from dsh_rebound.redact import redact
 from dsh_rebound.restart import resume
 from dsh_rebound.restart.journal import Owed
 

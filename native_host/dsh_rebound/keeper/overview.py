@@ -2,9 +2,10 @@
 
 import time
 
-from dsh_rebound.errors import ReboundError
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.keeper.instance import Instance
-from dsh_rebound.keeper.views import Conversation, Held, InstanceView, Problem, Progress
+from dsh_rebound.protocol.views import Conversation, Held, InstanceView, Problem, Progress
+from dsh_rebound.repair.repairs import Repairs
 from dsh_rebound.restart import planner
 
 _LISTED = 200
@@ -50,5 +51,5 @@ def view(instance: Instance) -> InstanceView:
         decision=instance.history.last_decision,
         last=instance.history.last,
         rehearsal=rehearser.status if rehearser else None,
-        safe_mode=rehearser.repairs.safe_mode() if rehearser else [],
+        safe_mode=Repairs(rehearser.launch, rehearser.folder).safe_mode() if rehearser else [],
     )

@@ -6,17 +6,19 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from dsh_rebound import __version__, files, paths
-from dsh_rebound.dsh import address, process
+from dsh_rebound import __version__
+from dsh_rebound.base import files, paths
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.dsh import address
 from dsh_rebound.dsh.address import Address
 from dsh_rebound.dsh.api import Api
 from dsh_rebound.dsh.bridge import Bridge
-from dsh_rebound.errors import ReboundError
+from dsh_rebound.dsh.process import listeners
 from dsh_rebound.keeper import link, overview, sighting
 from dsh_rebound.keeper.context import Context
 from dsh_rebound.keeper.instance import Instance
-from dsh_rebound.keeper.views import Overview, Problem
 from dsh_rebound.mechanisms import managers
+from dsh_rebound.protocol.views import Overview, Problem
 from dsh_rebound.restart import approvals, journal, pipeline
 from dsh_rebound.restart.journal import Journal
 
@@ -77,7 +79,7 @@ class Registry:
     async def _meet(self, route: Address, cookies: dict[str, str]) -> Instance:
         if not await sighting.listening(route):
             raise ReboundError("not_running", f"Nothing listens at {route.url}. Start DSH first.")
-        listener = await asyncio.to_thread(process.behind, route)
+        listener = await asyncio.to_thread(listeners.behind, route)
         if not (listener and listener.launch) and (
             same := await self._beyond(route, cookies, listener)
         ):
@@ -99,7 +101,7 @@ class Registry:
         return self._add(instance)
 
     async def _beyond(
-        self, route: Address, cookies: dict[str, str], listener: process.Listener | None
+        self, route: Address, cookies: dict[str, str], listener: listeners.Listener | None
     ) -> Instance | None:
         """Check what a proxy or tunnel leads to. It may be a DSH that we know by another URL."""
         api = Api(route)
@@ -129,7 +131,7 @@ class Registry:
 
     async def _discover(self) -> None:
         known = [i.listener.pid.number for i in self.instances if i.listener and i.contact]
-        for route in await asyncio.to_thread(lambda: list(process.discover(known))):
+        for route in await asyncio.to_thread(lambda: list(listeners.discover(known))):
             if not self._known(route):
                 try:
                     await self._meet(route, {})

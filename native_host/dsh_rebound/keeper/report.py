@@ -7,10 +7,11 @@ import time
 from dsh_rebound import __version__
 from dsh_rebound.keeper import health, logs
 from dsh_rebound.keeper.instance import Instance
-from dsh_rebound.keeper.views import Done, Note, Report
 from dsh_rebound.mechanisms.output import BEGINS
-from dsh_rebound.rehearsal.diagnosis import diagnose
-from dsh_rebound.rehearsal.verdict import Diagnosis
+from dsh_rebound.protocol.verdict import Diagnosis
+from dsh_rebound.protocol.views import Done, Note, Report
+from dsh_rebound.repair.diagnosis import diagnose
+from dsh_rebound.repair.repairs import Repairs
 
 _REPORTED_LINES = 60
 
@@ -37,7 +38,11 @@ async def explain(instance: Instance) -> Report:
     log, rehearser = await _last_boot(instance), health.rehearser_of(instance)
     diagnosis, last = await _diagnosis(instance, log), instance.history.last
     verdict = rehearser.status.verdict if rehearser else None
-    rollback = await asyncio.to_thread(rehearser.repairs.rollback_preview) if rehearser else None
+    rollback = (
+        await asyncio.to_thread(Repairs(rehearser.launch, rehearser.folder).rollback_preview)
+        if rehearser
+        else None
+    )
 
     lines = [f"dsh-rebound {__version__} on {platform.platform()}", f"State: {instance.state}"]
     if last:
@@ -68,7 +73,9 @@ async def enter_safe_mode(instance: Instance) -> Note:
         if verdict
         else []
     )
-    off = rehearser.repairs.enter_safe_mode(fatal or (diagnosis.blamed if diagnosis else []))
+    off = Repairs(rehearser.launch, rehearser.folder).enter_safe_mode(
+        fatal or (diagnosis.blamed if diagnosis else [])
+    )
     instance.notify()
     return Note(
         "safe_mode",
@@ -80,14 +87,20 @@ async def enter_safe_mode(instance: Instance) -> Note:
 def repair(instance: Instance, how: str) -> Done:
     rehearser, kept = health.require_rehearser(instance), []
     if how == "rollback":
-        rehearser.repairs.rollback()
+        Repairs(rehearser.launch, rehearser.folder).rollback()
         then = "restart" if instance.up else "start"
         message = (
             f"Rolled back. Run `dsh-rebound {then}`. `rollback --undo` brings your edits back."
         )
     elif how == "undo-rollback":
-        kept, message = rehearser.repairs.undo_rollback(), "Your edits are back."
+        kept, message = (
+            Repairs(rehearser.launch, rehearser.folder).undo_rollback(),
+            "Your edits are back.",
+        )
     else:
-        kept, message = rehearser.repairs.leave_safe_mode(), "Safe mode has ended."
+        kept, message = (
+            Repairs(rehearser.launch, rehearser.folder).leave_safe_mode(),
+            "Safe mode has ended.",
+        )
     instance.notify()
     return Done(f"{message} Also kept: {', '.join(kept)}" if kept else message)

@@ -15,14 +15,16 @@ from websockets.asyncio.server import Server, ServerConnection, serve, unix_serv
 from websockets.exceptions import ConnectionClosed
 from websockets.http11 import Request, Response
 
-from dsh_rebound import __version__, paths
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.keeper import callers, handlers, protocol
-from dsh_rebound.keeper.endpoint import Endpoint
+from dsh_rebound import __version__
+from dsh_rebound.base import paths
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.redact import redact_fields
+from dsh_rebound.base.release import INSTALLED_AT
+from dsh_rebound.client.endpoint import Endpoint
+from dsh_rebound.keeper import callers, handlers
 from dsh_rebound.keeper.registry import Registry
-from dsh_rebound.keeper.views import Done, Login, Problem, SettingsView
-from dsh_rebound.redact import redact_fields
-from dsh_rebound.release import INSTALLED_AT
+from dsh_rebound.protocol import requests
+from dsh_rebound.protocol.views import Done, Login, Problem, SettingsView
 
 _LONGEST_SOCKET_PATH = 100
 _NEWS_GAP_SECONDS = 0.005
@@ -84,11 +86,11 @@ class Door:
         caller: handlers.Caller,
         news: set[asyncio.Task[None]],
     ) -> None:
-        context, number = self.registry.context, protocol.request_id(text)
+        context, number = self.registry.context, requests.request_id(text)
         result: object = Done()
         try:
-            match request := protocol.decode(text):
-                case protocol.Watch():
+            match request := requests.decode(text):
+                case requests.Watch():
                     context.browser_language = request.language or context.browser_language
                     if not news:
                         news.add(context.spawn(self._tell(connection)))
@@ -96,22 +98,22 @@ class Door:
                         await context.started()
                         await caller()
                         await self.registry.discover()
-                case protocol.Retire():
+                case requests.Retire():
                     self.retiring = True
                     busy = any(instance.journal.job for instance in self.registry.instances)
                     result = Done("A restart must finish first." if busy else "")
                     asyncio.get_running_loop().call_later(0.01, context.changed.fire)
                 case _:
-                    if not isinstance(request, protocol.Status | protocol.Attach):
+                    if not isinstance(request, requests.Status | requests.Attach):
                         caller()  # while the caller is certain to be there
                     result = await handlers.handle(self.registry, request, caller)
-            reply = protocol.Reply(id=number, result=result)
+            reply = requests.Reply(id=number, result=result)
         except ReboundError as error:
-            reply = protocol.Reply(id=number, ok=False, error=Problem.of(error))
+            reply = requests.Reply(id=number, ok=False, error=Problem.of(error))
         except Exception as fault:
             logging.exception("A request failed")
             message = f"dsh-rebound itself failed: {fault!r}. See keeper.log."
-            reply = protocol.Reply(id=number, ok=False, error=Problem("internal", message))
+            reply = requests.Reply(id=number, ok=False, error=Problem("internal", message))
         with suppress(ConnectionClosed):
             await connection.send(self._encode(reply), text=True)
 
@@ -119,7 +121,7 @@ class Door:
         told, changed = b"", self.registry.context.changed
         with suppress(ConnectionClosed):
             while True:
-                current = self._encode(protocol.Reply(overview=self.registry.overview()))
+                current = self._encode(requests.Reply(overview=self.registry.overview()))
                 if current == told:
                     await changed.wait()
                 else:
@@ -127,11 +129,11 @@ class Door:
                     await connection.send(current, text=True)
                     await asyncio.sleep(_NEWS_GAP_SECONDS)
 
-    def _encode(self, reply: protocol.Reply) -> bytes:
+    def _encode(self, reply: requests.Reply) -> bytes:
         """All that leaves the keeper is redacted here, but for a login and the user's settings."""
         exact = isinstance(reply.result, Login | SettingsView)
         secrets = self.registry.context.secrets()
         text = msgspec.json.encode(reply if exact else redact_fields(reply, secrets))
-        if len(text) >= protocol.MESSAGE_LIMIT:
-            return protocol.failure(reply.id, protocol.too_large("The answer"))
+        if len(text) >= requests.MESSAGE_LIMIT:
+            return requests.failure(reply.id, requests.too_large("The answer"))
         return text

@@ -8,21 +8,22 @@ from contextlib import suppress
 import msgspec
 import psutil
 
-from dsh_rebound.dsh import locks, process
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh.address import Address
 from dsh_rebound.dsh.api import Api, no_login
 from dsh_rebound.dsh.bridge import Bridge, await_ready
-from dsh_rebound.dsh.command import Launch
 from dsh_rebound.dsh.events import unknown_api
-from dsh_rebound.dsh.process import Listener
+from dsh_rebound.dsh.process import listeners
+from dsh_rebound.dsh.process.command import Launch
+from dsh_rebound.dsh.process.listeners import Listener
+from dsh_rebound.dsh.profile import locks
 from dsh_rebound.dsh.stream import PATIENCE_SECONDS, Streams
-from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper.instance import Instance
-from dsh_rebound.keeper.views import State
 from dsh_rebound.mechanisms import managers
 from dsh_rebound.mechanisms.commands import ask
 from dsh_rebound.mechanisms.log_files import written_by
 from dsh_rebound.mechanisms.owner import Owner
+from dsh_rebound.protocol.views import State
 from dsh_rebound.restart.journal import Boot, Started
 
 _STUCK_AFTER_SECONDS = 1
@@ -65,7 +66,7 @@ async def look(instance: Instance, starting_for: float) -> Sighting:
             instance.listener = None
             return Sighting("stopped")
         likely = instance.journal.pid
-        adopt(instance, await asyncio.to_thread(process.behind, instance.address, likely))
+        adopt(instance, await asyncio.to_thread(listeners.behind, instance.address, likely))
     listener, api = instance.listener, instance.routes[instance.address.url]
     try:
         # A login goes to nothing but DSH.

@@ -2,7 +2,8 @@
 
 import sys
 
-from dsh_rebound.keeper import client, protocol
+from dsh_rebound import client
+from dsh_rebound.protocol import requests
 
 if __name__ == "__main__":
-    client.ask(protocol.Attach(url=sys.argv[1]))
+    client.ask(requests.Attach(url=sys.argv[1]))

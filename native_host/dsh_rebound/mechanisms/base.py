@@ -7,9 +7,9 @@ from typing import NoReturn
 
 import psutil
 
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.keeper.views import Note
-from dsh_rebound.processes import Pid
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.processes import Pid
+from dsh_rebound.protocol.views import Note
 
 
 class BootFailed(ReboundError):

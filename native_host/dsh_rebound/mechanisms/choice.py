@@ -3,11 +3,11 @@
 import msgspec
 from msgspec.structs import replace
 
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.settings import RestartSettings
 from dsh_rebound.dsh.bridge import Hello
-from dsh_rebound.dsh.process import Listener
-from dsh_rebound.errors import ReboundError
+from dsh_rebound.dsh.process.listeners import Listener
 from dsh_rebound.mechanisms.owner import Owner
-from dsh_rebound.settings import RestartSettings
 
 
 class Situation(msgspec.Struct, frozen=True):

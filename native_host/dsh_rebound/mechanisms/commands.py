@@ -14,11 +14,11 @@ from subprocess import Popen
 
 import psutil
 
-from dsh_rebound import files
-from dsh_rebound.detached import detach
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.processes import environment
-from dsh_rebound.redact import redact
+from dsh_rebound.base import files
+from dsh_rebound.base.detached import detach
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.processes import environment
+from dsh_rebound.base.redact import redact
 
 Argv = list[str]
 QUERY_SECONDS = 10

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 import msgspec
 
-from dsh_rebound.dsh import process
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh.address import Address
-from dsh_rebound.errors import ReboundError
+from dsh_rebound.dsh.process import listeners
 from dsh_rebound.mechanisms import cgroups
 from dsh_rebound.mechanisms.commands import Argv, ask
 from dsh_rebound.mechanisms.lineage import Member, tie
@@ -124,7 +124,7 @@ def runs_dsh(table: str, main: int, port: int | None) -> bool:
         for pid, _, group, words in rows
     }
     for pid, member in members.items():
-        asked = process.port_asked(member.words)
+        asked = listeners.port_asked(member.words)
         if asked is None or port not in (None, asked):
             continue
         line = [pid]

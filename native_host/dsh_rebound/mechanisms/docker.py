@@ -4,8 +4,8 @@ import asyncio
 import shutil
 from urllib.parse import urlsplit
 
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh.address import Address
-from dsh_rebound.errors import ReboundError
 from dsh_rebound.mechanisms import containers
 from dsh_rebound.mechanisms.commands import Argv, ask, program, search_path
 from dsh_rebound.mechanisms.owner import Claim, Target

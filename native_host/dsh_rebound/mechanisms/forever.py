@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
-from dsh_rebound.errors import ReboundError
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.processes import Pid, environment
 from dsh_rebound.mechanisms.commands import ask
 from dsh_rebound.mechanisms.log_files import written_by
 from dsh_rebound.mechanisms.owner import Claim, Owner, Target
-from dsh_rebound.processes import Pid, environment
 
 
 async def detect(target: Target) -> Claim | None:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.processes import Pid, environment
 from dsh_rebound.dsh.bridge import Bridge
-from dsh_rebound.errors import ReboundError
 from dsh_rebound.mechanisms.base import BootFailed, Mechanism, gone
-from dsh_rebound.processes import Pid, environment
 
 NAMES = ("in-place", "wrapper")
 

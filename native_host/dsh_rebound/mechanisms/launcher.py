@@ -14,10 +14,10 @@ from contextlib import suppress
 import msgspec
 import psutil
 
-from dsh_rebound.detached import detach
-from dsh_rebound.dsh.command import Launch
-from dsh_rebound.dsh.process import sharing_home
-from dsh_rebound.processes import Pid
+from dsh_rebound.base.detached import detach
+from dsh_rebound.base.processes import Pid
+from dsh_rebound.dsh.process.command import Launch
+from dsh_rebound.dsh.process.listeners import sharing_home
 
 BLOCKED = 250
 """Our exit code when the port or the home is taken."""

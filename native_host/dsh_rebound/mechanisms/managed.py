@@ -8,12 +8,12 @@ from typing import NoReturn
 
 import psutil
 
-from dsh_rebound.dsh.process import Listener, sharing_home
-from dsh_rebound.errors import ReboundError
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.processes import Pid
+from dsh_rebound.dsh.process.listeners import Listener, sharing_home
 from dsh_rebound.mechanisms.base import BootFailed, Mechanism, ask_to_stop, gone, wake
 from dsh_rebound.mechanisms.commands import QUERY_SECONDS, Argv, ask, run
 from dsh_rebound.mechanisms.owner import GRACE, Owner
-from dsh_rebound.processes import Pid
 
 _CHECK_SECONDS = 1.2
 """Longer than the second that runit and s6 may rest between two starts."""

@@ -5,10 +5,11 @@ from contextlib import suppress
 
 import psutil
 
-from dsh_rebound.dsh import process
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.processes import environment
 from dsh_rebound.dsh.address import Address
-from dsh_rebound.dsh.process import Listener
-from dsh_rebound.errors import ReboundError
+from dsh_rebound.dsh.process import listeners
+from dsh_rebound.dsh.process.listeners import Listener
 from dsh_rebound.mechanisms import (
     docker,
     forever,
@@ -25,7 +26,6 @@ from dsh_rebound.mechanisms import (
     windows_service,
 )
 from dsh_rebound.mechanisms.owner import Claim, Detector, Owner, Target
-from dsh_rebound.processes import environment
 
 DETECTORS: list[Detector] = [
     docker.detect,
@@ -48,13 +48,13 @@ def target_of(address: Address, listener: Listener | None) -> Target:
     if listener:
         dsh = listener.pid.process() if listener.launch else None
     else:
-        dsh = process.of_another_user(address)
+        dsh = listeners.of_another_user(address)
     ancestors = []
     if dsh:
         with suppress(psutil.Error):
             ancestors = [dsh, *dsh.parents()]
     # In a container, the paths and PIDs that the environment names are not ours.
-    env = environment(dsh) if dsh and process.shares_namespace(dsh, "pid") else {}
+    env = environment(dsh) if dsh and listeners.shares_namespace(dsh, "pid") else {}
     return Target(address, listener, ancestors, env)
 
 

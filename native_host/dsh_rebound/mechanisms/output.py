@@ -8,11 +8,12 @@ from logging.handlers import RotatingFileHandler
 from subprocess import Popen
 from typing import IO
 
-from dsh_rebound.dsh.command import Launch
-from dsh_rebound.dsh.profile_secrets import SecretWatch
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.keeper import client, protocol
-from dsh_rebound.redact import redact
+from dsh_rebound import client
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.redact import redact
+from dsh_rebound.dsh.process.command import Launch
+from dsh_rebound.dsh.profile.credentials import SecretWatch
+from dsh_rebound.protocol import requests
 
 BEGINS = "--- dsh-rebound started DSH"
 _ANNOUNCEMENT = re.compile(r"dsh web: \S+[?&]token=([\w-]+)")
@@ -22,7 +23,7 @@ _LINE_BYTES = 1 << 20
 
 def _hand_in(url: str) -> None:
     with suppress(ReboundError):
-        client.ask(protocol.Attach(url=url))
+        client.ask(requests.Attach(url=url))
 
 
 def keep_output(dsh: Popen[bytes], launch: Launch, url: str, log: str) -> int:

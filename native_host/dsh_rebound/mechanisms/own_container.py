@@ -1,6 +1,6 @@
 """A DSH that is the main process of the container that we are in too."""
 
-from dsh_rebound.errors import ReboundError
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.mechanisms.owner import Claim, Target
 
 

@@ -6,12 +6,12 @@ from functools import cached_property
 import msgspec
 import psutil
 
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.processes import Pid
 from dsh_rebound.dsh.address import Address
-from dsh_rebound.dsh.process import Listener, shares_namespace
-from dsh_rebound.errors import ReboundError
+from dsh_rebound.dsh.process.listeners import Listener, shares_namespace
 from dsh_rebound.mechanisms.commands import Argv
 from dsh_rebound.mechanisms.lineage import Member, Tie, tie
-from dsh_rebound.processes import Pid
 
 GRACE = "{grace}"
 """A word of a command that stands for the stop grace in whole seconds."""

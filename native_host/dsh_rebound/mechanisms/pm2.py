@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from dsh_rebound.base.processes import Pid
 from dsh_rebound.mechanisms.commands import program, search_path
 from dsh_rebound.mechanisms.owner import Claim, Owner, Target
-from dsh_rebound.processes import Pid
 
 _LOGS = ("pm_out_log_path", "pm_err_log_path")
 

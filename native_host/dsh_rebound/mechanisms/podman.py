@@ -5,8 +5,8 @@ import os
 import shutil
 from urllib.parse import urlsplit
 
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh.address import Address
-from dsh_rebound.errors import ReboundError
 from dsh_rebound.mechanisms import containers, systemd
 from dsh_rebound.mechanisms.cgroups import Unit
 from dsh_rebound.mechanisms.commands import program, search_path

@@ -11,17 +11,17 @@ from typing import NoReturn
 import msgspec
 import psutil
 
-from dsh_rebound.detached import detach, python_module
+from dsh_rebound.base.detached import detach, python_module
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.processes import Pid
 from dsh_rebound.dsh.address import Address
-from dsh_rebound.dsh.command import Launch
-from dsh_rebound.dsh.process import sharing_home
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.keeper.views import Note
+from dsh_rebound.dsh.process.command import Launch
+from dsh_rebound.dsh.process.listeners import sharing_home
 from dsh_rebound.mechanisms.base import BootFailed, Mechanism, ask_to_stop, gone
 from dsh_rebound.mechanisms.commands import finished, run
 from dsh_rebound.mechanisms.launcher import BLOCKED, Plan
 from dsh_rebound.mechanisms.owner import Owner
-from dsh_rebound.processes import Pid
+from dsh_rebound.protocol.views import Note
 
 
 class Relaunch(Mechanism):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import psutil
 
+from dsh_rebound.base.processes import environment
 from dsh_rebound.mechanisms.commands import Argv, ask, program
 from dsh_rebound.mechanisms.owner import Claim, Owner, Target
-from dsh_rebound.processes import environment
 
 
 def _configuration(daemon: psutil.Process) -> Argv:

@@ -2,7 +2,7 @@
 
 import os
 
-from dsh_rebound.errors import ReboundError
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.mechanisms import cgroups
 from dsh_rebound.mechanisms.cgroups import Unit
 from dsh_rebound.mechanisms.commands import Argv, ask, program

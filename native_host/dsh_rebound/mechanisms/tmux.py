@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
+from dsh_rebound.base.processes import Pid
 from dsh_rebound.mechanisms.commands import ask, program
 from dsh_rebound.mechanisms.owner import Claim, Owner, Target
-from dsh_rebound.processes import Pid
 
 _REMAIN = "remain-on-exit"
 _BEFORE = "@dsh-rebound-remain"

@@ -2,9 +2,9 @@
 
 import msgspec
 
+from dsh_rebound.base.settings import Limits, RecoverySettings, Settings
 from dsh_rebound.dsh.events import TurnEnd
-from dsh_rebound.keeper.views import Reason
-from dsh_rebound.settings import Limits, RecoverySettings, Settings
+from dsh_rebound.protocol.views import Reason
 
 POLICIES = {
     "safe": Limits(300, 2, 5, 30, 600, 4),

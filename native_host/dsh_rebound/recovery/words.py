@@ -4,10 +4,10 @@ from typing import Literal
 
 import msgspec
 
+from dsh_rebound.base.settings import TextSettings
 from dsh_rebound.dsh.events import ToolCall
-from dsh_rebound.keeper.views import Cause
+from dsh_rebound.protocol.views import Cause
 from dsh_rebound.recovery.cut import Calls
-from dsh_rebound.settings import TextSettings
 
 Language = Literal["en", "zh-CN"]
 

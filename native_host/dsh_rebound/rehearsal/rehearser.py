@@ -7,27 +7,36 @@ import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 from pathlib import Path
+from typing import Protocol
 
 import msgspec
 from msgspec.structs import replace
 
-from dsh_rebound import files
-from dsh_rebound.dsh.command import Launch
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.rehearsal import baseline, candidate, confine, report, watcher
-from dsh_rebound.rehearsal.events import Patience
-from dsh_rebound.rehearsal.inputs import PROGRAM, Fingerprint, Inputs, Scanner
-from dsh_rebound.rehearsal.investigation import Investigation
-from dsh_rebound.rehearsal.plan import Plan
-from dsh_rebound.rehearsal.repairs import Repairs
-from dsh_rebound.rehearsal.verdict import Change, RehearsalStatus, Verdict
-from dsh_rebound.settings import RehearsalSettings
+from dsh_rebound.base import files
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.settings import RehearsalSettings
+from dsh_rebound.dsh.process.command import Launch
+from dsh_rebound.protocol.verdict import Change, RehearsalStatus, Verdict
+from dsh_rebound.rehearsal.changes import baseline, watcher
+from dsh_rebound.rehearsal.changes.inputs import PROGRAM, Fingerprint, Inputs, Scanner
+from dsh_rebound.rehearsal.trials import candidate, confine, report
+from dsh_rebound.rehearsal.trials.events import Patience
+from dsh_rebound.rehearsal.trials.investigation import Investigation
+from dsh_rebound.rehearsal.trials.plan import Plan
 
 log = logging.getLogger(__name__)
 
 _WHOLE_PROFILE = "the profile"
 _GATE_ATTEMPTS = 4
 _LONGEST_QUEUE = 8
+
+
+class GoodConfig(Protocol):
+    """Keeps the config files of the last good boot."""
+
+    def good_config(self) -> dict[Path, str | None]: ...
+
+    def remember(self, config: dict[Path, str | None], late: set[str]) -> None: ...
 
 
 class _Terms(msgspec.Struct, frozen=True):
@@ -78,10 +87,11 @@ class Rehearser:
         folder: Path,
         settings: Callable[[], RehearsalSettings],
         on_change: Callable[[], None],
+        good_config: Callable[[Launch, Path], GoodConfig],
     ) -> None:
-        self.launch = launch
+        self.launch, self.folder, self._good_config = launch, folder, good_config
         self.patience = Patience()
-        self._folder, self._settings, self._on_change = folder, settings, on_change
+        self._settings, self._on_change = settings, on_change
         self._file = folder / "rehearsal.json"
         try:
             self._state = files.load(self._file, _State, 1) or _State()
@@ -96,8 +106,8 @@ class Rehearser:
         self._rescan: asyncio.Task[Inputs] | None = None
 
     @property
-    def repairs(self) -> Repairs:
-        return Repairs(self.launch, self._folder)
+    def _last_good(self) -> GoodConfig:
+        return self._good_config(self.launch, self.folder)
 
     @property
     def status(self) -> RehearsalStatus:
@@ -178,7 +188,7 @@ class Rehearser:
         cached = state.cached
         if cached and inputs.matches(cached.fingerprint) and inputs.matches(state.baseline):
             state.cached = replace(cached, verdict=report.survived(cached.verdict))
-        await asyncio.to_thread(self.repairs.remember, inputs.config, late)
+        await asyncio.to_thread(self._last_good.remember, inputs.config, late)
         await self._save()
         self._on_change()
 
@@ -287,7 +297,7 @@ class Rehearser:
         self._on_change()
 
     def _investigate(self, job: _Job) -> tuple[Verdict, list[str]]:
-        good = job.plan.inputs.config | self.repairs.good_config()
+        good = job.plan.inputs.config | self._last_good.good_config()
         investigation = Investigation(job.plan, self._state.baseline, good, job.cancelled)
         return investigation.run(), investigation.loaded
 

@@ -2,9 +2,9 @@
 
 import time
 
-from dsh_rebound.errors import ReboundError
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.keeper.instance import Instance
-from dsh_rebound.keeper.views import Outcome, Pending, Problem, Step
+from dsh_rebound.protocol.views import Outcome, Pending, Problem, Step
 from dsh_rebound.restart import drain, pipeline, planner
 from dsh_rebound.restart.journal import Job
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from dsh_rebound.dsh.sessions import Session
 from dsh_rebound.keeper.instance import Instance
-from dsh_rebound.keeper.views import Conversation, Pending
+from dsh_rebound.protocol.views import Conversation, Pending
 from dsh_rebound.restart.journal import Job
 
 _CALLER_SECONDS = 5

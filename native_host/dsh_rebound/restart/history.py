@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import msgspec
 
-from dsh_rebound import files
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.keeper.views import Decision, HistoryPage, Outcome
-from dsh_rebound.redact import redact_fields
+from dsh_rebound.base import files
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.redact import redact_fields
+from dsh_rebound.protocol.views import Decision, HistoryPage, Outcome
 from dsh_rebound.restart.journal import set_aside
 
 T = TypeVar("T", bound=msgspec.Struct)

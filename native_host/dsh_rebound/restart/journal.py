@@ -6,12 +6,12 @@ from typing import Literal
 
 import msgspec
 
-from dsh_rebound import files
-from dsh_rebound.dsh.command import Command
-from dsh_rebound.errors import ReboundError
-from dsh_rebound.keeper.views import Action, Asker, Note, Pause, Pending, Phase, Reason, Step
+from dsh_rebound.base import files
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.processes import Pid
+from dsh_rebound.dsh.process.command import Command
 from dsh_rebound.mechanisms.owner import Owner
-from dsh_rebound.processes import Pid
+from dsh_rebound.protocol.views import Action, Asker, Note, Pause, Pending, Phase, Reason, Step
 from dsh_rebound.recovery.cut import Seen
 from dsh_rebound.recovery.policy import Tally
 

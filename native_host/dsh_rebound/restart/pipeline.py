@@ -6,14 +6,14 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh.bridge import Notice
 from dsh_rebound.dsh.events import OUR_PREFIX
 from dsh_rebound.dsh.stream import PATIENCE_SECONDS
-from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper import health, report
 from dsh_rebound.keeper.instance import Instance
-from dsh_rebound.keeper.views import Note, Outcome, Phase, Problem
 from dsh_rebound.mechanisms.base import BootFailed
+from dsh_rebound.protocol.views import Note, Outcome, Phase, Problem
 from dsh_rebound.restart import drain, planner, turnover
 from dsh_rebound.restart.journal import Job
 

@@ -4,18 +4,18 @@ import os
 
 import msgspec
 
-from dsh_rebound.dsh import quick_boot
-from dsh_rebound.dsh.command import Launch
-from dsh_rebound.errors import ReboundError
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.dsh.process import quick_boot
+from dsh_rebound.dsh.process.command import Launch
 from dsh_rebound.keeper import sighting
 from dsh_rebound.keeper.instance import Instance
-from dsh_rebound.keeper.views import Note
 from dsh_rebound.mechanisms import in_place
 from dsh_rebound.mechanisms.base import Mechanism
 from dsh_rebound.mechanisms.choice import Choice, Situation, choose
 from dsh_rebound.mechanisms.managed import Managed, has_forgotten
 from dsh_rebound.mechanisms.owner import Owner
 from dsh_rebound.mechanisms.relaunch import Relaunch
+from dsh_rebound.protocol.views import Note
 
 _OF_THE_MOMENT = ("_", "SHLVL", "OLDPWD", "PWD")
 

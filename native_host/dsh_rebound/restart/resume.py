@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice, takewhile
 
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh.api import Api, Tail
 from dsh_rebound.dsh.bridge import Notice
 from dsh_rebound.dsh.events import OUR_PREFIX, Message
-from dsh_rebound.errors import ReboundError
 from dsh_rebound.keeper.instance import Contact, Instance
-from dsh_rebound.keeper.views import Cause, Decision, Reason
+from dsh_rebound.protocol.views import Cause, Decision, Reason
 from dsh_rebound.recovery import cut, policy, words
 from dsh_rebound.recovery.cut import Cut, ReadFurther
 from dsh_rebound.restart.journal import Owed

@@ -6,15 +6,15 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
-from dsh_rebound.dsh import process
-from dsh_rebound.errors import ReboundError
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.dsh.process import listeners
 from dsh_rebound.keeper import health, sighting
 from dsh_rebound.keeper.instance import Instance
-from dsh_rebound.keeper.views import Note, Phase, Step
 from dsh_rebound.mechanisms import in_place
 from dsh_rebound.mechanisms.base import BootFailed, Mechanism, gone
 from dsh_rebound.mechanisms.commands import run
 from dsh_rebound.mechanisms.relaunch import Relaunch
+from dsh_rebound.protocol.views import Note, Phase, Step
 from dsh_rebound.restart import planner
 from dsh_rebound.restart.journal import Job
 
@@ -174,12 +174,12 @@ async def _check_room(instance: Instance) -> None:
     if not started:
         return
     if await sighting.listening(address):
-        listener = await asyncio.to_thread(process.behind, address)
+        listener = await asyncio.to_thread(listeners.behind, address)
         if not (listener and listener.launch):
             who = sighting.not_dsh(address, listener).message
             raise ReboundError("port_taken", f"{who} Free the port, then start DSH.")
     elif not instance.journal.owner and (
-        other := await asyncio.to_thread(process.sharing_home, Path(started.home))
+        other := await asyncio.to_thread(listeners.sharing_home, Path(started.home))
     ):
         message = (
             f"A DSH (process {other.pid}) already runs on {started.home}. No second is started."

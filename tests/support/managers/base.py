@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 import psutil
 
-from dsh_rebound.sandbox.world import until
+from dsh_rebound.demo.sandbox import until
 from tests.support.world import World
 
 FAULTS = """

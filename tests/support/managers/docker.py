@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dsh_rebound import sandbox
-from dsh_rebound.sandbox.world import until
+from dsh_rebound.demo.sandbox import until
 from tests.support.managers import isolation
 from tests.support.managers.base import Manager
 

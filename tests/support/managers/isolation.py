@@ -9,7 +9,7 @@ import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dsh_rebound.sandbox.world import until
+from dsh_rebound.demo.sandbox import until
 
 _NETWORK = 0x40000000
 

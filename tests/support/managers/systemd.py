@@ -2,7 +2,7 @@
 
 import shlex
 
-from dsh_rebound.sandbox.world import until
+from dsh_rebound.demo.sandbox import until
 from tests.support.managers import isolation
 from tests.support.managers.base import Manager
 

@@ -1,0 +1,1 @@
+"""DSH's processes: finding them, their command lines and their output."""

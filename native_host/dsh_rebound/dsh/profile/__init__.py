@@ -1,0 +1,1 @@
+"""DSH's files: profiles, patch files, plugins, credentials and locks."""

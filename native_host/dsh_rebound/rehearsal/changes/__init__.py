@@ -1,0 +1,1 @@
+"""Tracking what has changed on disk since the last good boot."""

@@ -1,0 +1,1 @@
+"""Booting a scratch copy of DSH and judging the result."""

@@ -1,0 +1,82 @@
+"""Putting other text in a config file's place, reversibly. The user's version is kept beside it."""
+
+import time
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+import msgspec
+
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.dsh.profile import patch_file
+from dsh_rebound.dsh.profile.disk import digest
+
+
+class Swap(msgspec.Struct, frozen=True):
+    path: str
+    kept_as: str | None
+    """None if there was no such file."""
+    written: str
+    """A digest of the stand-in, to tell whether the user has edited it since."""
+
+
+def users_part(path: Path, text: str | None) -> str | None:
+    """The text without our own rows."""
+    if path.suffix != ".json":
+        with suppress(ReboundError):
+            return patch_file.without(path, text, lambda row: patch_file.MARKER in row)
+    return text
+
+
+def _put(path: Path, text: str | None) -> None:
+    """Our rows, such as the bridge's, stay as they are now."""
+    if path.suffix != ".json":
+        ours = patch_file.own_rows(path, patch_file.read(path))
+        with suppress(ReboundError):
+            text = patch_file.with_rows(path, users_part(path, text), ours)
+    patch_file.write(path, text)
+
+
+def _digest(path: Path, text: str | None) -> str:
+    return digest(repr(users_part(path, text)))
+
+
+def keep(path: Path) -> Path | None:
+    """Copy a file to a new name beside it."""
+    text = patch_file.read(path)
+    if text is None:
+        return None
+    stem = f"{path.name}.rebound-{time.strftime('%Y%m%d-%H%M%S')}"
+    names = (path.with_name(f"{stem}-{number}" if number else stem) for number in count())
+    copy = next(name for name in names if not name.exists())
+    patch_file.write(copy, text)
+    return copy
+
+
+def prepare(path: Path, text: str | None) -> Swap:
+    """Store what this returns before calling `apply`, so that a crash in between loses nothing."""
+    copy = keep(path)
+    return Swap(str(path), str(copy) if copy else None, _digest(path, text))
+
+
+def apply(swap: Swap, text: str | None) -> None:
+    _put(Path(swap.path), text)
+
+
+def edited(swap: Swap) -> bool:
+    path = Path(swap.path)
+    return _digest(path, patch_file.read(path)) != swap.written
+
+
+def original(swap: Swap) -> str | None:
+    return patch_file.read(Path(swap.kept_as)) if swap.kept_as else None
+
+
+def restorable(swap: Swap) -> bool:
+    return swap.kept_as is None or Path(swap.kept_as).is_file()
+
+
+def restore(swap: Swap) -> None:
+    _put(Path(swap.path), original(swap))
+    if swap.kept_as:
+        patch_file.write(Path(swap.kept_as), None)
