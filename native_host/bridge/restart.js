@@ -9,6 +9,8 @@ const WRAPPED = 'DSH_REBOUND_WRAPPED'
 const ENVIRON = '/proc/self/environ'
 const START_AGAIN = 75
 
+/** @typedef {{file: string, variables: Record<string, string>}} QuickBoot */
+
 /**
  * The environment that DSH was launched with, so that `.env` files are read afresh.
  * @param {any} ctx
@@ -30,6 +32,14 @@ function launchEnvironment(ctx) {
   return env
 }
 
+/**
+ * Node fails to start if the preload is missing: it may have been deleted, or a service may not see it.
+ * @param {Record<string, string>} env
+ * @param {QuickBoot | null} [quickBoot]
+ */
+const withQuickBoot = (env, quickBoot) =>
+  quickBoot && existsSync(quickBoot.file) ? { ...env, ...quickBoot.variables } : env
+
 /** The single-file build has its script, and any flags, inside the executable. */
 function program() {
   return 'pkg' in process ? [] : [...process.execArgv, process.argv[1]]
@@ -38,9 +48,9 @@ function program() {
 /**
  * Where there is no `execve`, the first process stays as the parent of all later ones.
  * @param {string[]} words
- * @param {Record<string, string>} env
+ * @param {() => Record<string, string>} nextEnvironment Called before each boot.
  */
-function wrap(words, env) {
+function wrap(words, nextEnvironment) {
   // A clean-up that hung has left the port open.
   for (const handle of /** @type {any} */ (process)._getActiveHandles()) {
     if (handle instanceof Server) handle.close()
@@ -48,8 +58,8 @@ function wrap(words, env) {
   process.removeAllListeners('SIGTERM')
   let status = START_AGAIN
   while (status === START_AGAIN) {
-    const options = { env: { ...env, [WRAPPED]: `${process.pid}` } }
-    status = spawnSync(process.execPath, words, { ...options, stdio: 'inherit' }).status ?? 1
+    const env = { ...nextEnvironment(), [WRAPPED]: `${process.pid}` }
+    status = spawnSync(process.execPath, words, { env, stdio: 'inherit' }).status ?? 1
   }
   process.exitCode = status
 }
@@ -93,7 +103,7 @@ export function shutDown(body) {
 
 /**
  * @param {any} ctx
- * @param {{boot_id: string, arguments: string[], preload: string | null}} body
+ * @param {{boot_id: string, arguments: string[], quick_boot?: QuickBoot | null}} body
  */
 export function restart(ctx, body) {
   requireThisBoot(body)
@@ -101,19 +111,17 @@ export function restart(ctx, body) {
   accessSync(process.execPath, constants.X_OK)
   const words = [...program(), ...body.arguments.map(String)]
   const env = launchEnvironment(ctx)
-  // A service can have a view of the files that leaves out ours.
-  if (body.preload && existsSync(body.preload)) {
-    env.NODE_OPTIONS = `--require ${JSON.stringify(body.preload)} ${env.NODE_OPTIONS ?? ''}`.trimEnd()
-  }
+  const nextEnvironment = () => withQuickBoot(env, body.quick_boot)
   const profile = ctx.get('profileContext')
   let interrupted = false
   process.prependOnceListener('SIGINT', () => (interrupted = true))
   process.once('exit', () => {
     if (interrupted) return
     releaseLocks(profile)
-    if (canReplaceItself()) process.execve?.(process.execPath, [process.execPath, ...words], env)
+    if (canReplaceItself())
+      process.execve?.(process.execPath, [process.execPath, ...words], nextEnvironment())
     else if (isWrapped()) process.exitCode = START_AGAIN
-    else wrap(words, env)
+    else wrap(words, nextEnvironment)
   })
   leave()
 }

@@ -3,10 +3,16 @@
 // hands back the one that has run, and that is what gets cached.
 const fs = require('node:fs')
 const { createRequire, enableCompileCache, flushCompileCache } = require('node:module')
+const { join } = require('node:path')
 const { fileURLToPath } = require('node:url')
 
 /** DSH's own way into Node's loaders. */
 const INTERNALS = 'node-addon-require-builtin'
+
+/** @param {string} cache If it has been deleted, Node would make it and all its parents anew. */
+function enableCache(cache) {
+  if (fs.existsSync(cache)) enableCompileCache(join(cache, 'compiled'))
+}
 
 /** Nothing is evaluated. */
 function compileAgain() {
@@ -35,7 +41,7 @@ function compileAgain() {
  * @returns {() => void} Saves what is new.
  */
 exports.useCompiled = (cache) => {
-  enableCompileCache(cache)
+  enableCache(cache)
   return flushCompileCache
 }
 
@@ -48,7 +54,7 @@ exports.learnCompiled = (cache) => {
   return () => {
     if (!filled) {
       filled = true
-      enableCompileCache(cache)
+      enableCache(cache)
       compileAgain()
     }
     flushCompileCache()

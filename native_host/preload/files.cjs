@@ -1,13 +1,11 @@
-const { mkdirSync, renameSync, writeFileSync } = require('node:fs')
-const { dirname } = require('node:path')
+const { renameSync, writeFileSync } = require('node:fs')
 
 /**
- * Whole or not at all: another DSH may be reading it.
+ * Writes a file atomically, as another DSH may be reading it. Fails if its folder has been deleted.
  * @param {string} path
  * @param {string | Buffer} content
  */
 exports.replace = (path, content) => {
-  mkdirSync(dirname(path), { recursive: true })
   writeFileSync(`${path}.${process.pid}`, content)
   renameSync(`${path}.${process.pid}`, path)
 }

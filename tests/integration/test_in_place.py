@@ -97,8 +97,7 @@ def test_ten_restarts_in_tool_calls_pile_nothing_up_and_leave_every_session_whol
     world.on(CARRY_ON, wait)
     dsh = psutil.Process(world.begin(bridge=True).pid)
     session = world.new_session("TOOL")
-    launch, sizes = (dsh.cmdline(), dsh.environ()), []
-    launch[1]["NODE_OPTIONS"] = world.quick_boot + launch[1]["NODE_OPTIONS"]
+    launch, sizes = (dsh.cmdline(), dsh.environ() | world.quick_boot), []
 
     for round_ in range(1, 11):
         until(lambda n=round_: len(world.log(session, events.ToolCall)) == n)

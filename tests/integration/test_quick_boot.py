@@ -12,6 +12,7 @@ import pytest
 
 from dsh_rebound.base import paths
 from dsh_rebound.demo.sandbox import until
+from dsh_rebound.dsh.process import quick_boot
 from tests.support.world import World
 
 NODE = Path(playwright.__file__).parent / "driver" / "node"  # the system's may be too old
@@ -35,6 +36,7 @@ class Installation:
     def __init__(self, root):
         self.root, self.modules = root, root / "node_modules"
         shutil.copytree(paths.shipped("native_host/preload"), root / "preload")
+        (root / "cache").mkdir()
         self.write("app/package.json", '{"type": "module"}')
         self.write("app/bin.js", "import word from '@scope/word'; console.log(word)")
         for name in ("one", "two"):
@@ -109,6 +111,40 @@ def test_a_cache_that_cannot_be_written_costs_only_time(installed):
     shutil.rmtree(installed.root / "cache")
     (installed.root / "cache").write_text("in the way")
     assert installed.run() == "one\n"
+
+
+@pytest.fixture
+def state(tmp_path, monkeypatch):
+    folder = tmp_path / ("中 文" if os.name == "nt" else '中 "文" \\ \t')
+    monkeypatch.setattr(paths, "state_dir", lambda: folder)
+    return folder
+
+
+@pytest.mark.parametrize("options", [None, "", " ", '--title "a \\"b\\" 中"  '])
+def test_node_and_the_keeper_both_get_the_users_exact_environment_back(state, options):
+    env = {name: value for name, value in os.environ.items() if name != "NODE_OPTIONS"}
+    env |= {} if options is None else {"NODE_OPTIONS": options}
+    booted = env | quick_boot.prepare(env).variables
+
+    def seen(given):
+        return json.loads(
+            subprocess.check_output([NODE, "-p", "JSON.stringify(process.env)"], env=given)
+        )
+
+    assert seen(booted) == seen(env)
+    assert quick_boot.taken_from(booted) == quick_boot.taken_from(env) == env
+
+
+@pytest.mark.parametrize("env", [{"A": "b"}, {"NODE_OPTIONS": "--no-warnings"}])
+def test_the_option_that_the_first_release_added_is_taken_off(state, env):
+    file = json.dumps((state / "quick-boot/preload/index.cjs").as_posix(), ensure_ascii=False)
+    options = f"--require {file} {env.get('NODE_OPTIONS', '')}".rstrip()
+    assert quick_boot.taken_from(env | {"NODE_OPTIONS": options}) == env
+
+
+@pytest.mark.parametrize("env", [{}, {"NODE_OPTIONS": "--title \udcff"}])
+def test_there_is_no_quick_boot_where_the_users_options_could_not_be_put_back(state, env):
+    assert quick_boot.prepare(env) is None
 
 
 def test_dsh_sees_its_own_environment_and_each_edit_and_still_loads_new_rows():

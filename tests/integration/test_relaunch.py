@@ -47,9 +47,8 @@ def test_the_new_dsh_has_the_same_command_folder_and_environment_and_no_secret_i
     done = world.ok("restart")
 
     new = psutil.Process(done["pid"])
-    environment = new.environ()
-    environment["NODE_OPTIONS"] = environment["NODE_OPTIONS"].removeprefix(world.quick_boot)
-    assert (new.cmdline(), new.cwd(), environment) == before
+    assert (new.cmdline(), new.cwd()) == before[:2]
+    assert new.environ() == before[2] | world.quick_boot
     world.configure(restart={"quick_boot": False})
     assert psutil.Process(world.ok("restart")["pid"]).environ() == before[2]
     assert "output now goes to" in done["notes"][0]["message"]

@@ -46,8 +46,13 @@ class World(Sandbox):
 
     @property
     def quick_boot(self):
-        """What a restart puts before `NODE_OPTIONS`."""
-        return f'--require "{(self.state / "quick-boot/preload/index.cjs").as_posix()}" '
+        """The variables that a restart lays over DSH's environment."""
+        preload = (self.state / "quick-boot/preload-2/index.cjs").as_posix()
+        options = self.dsh_env["NODE_OPTIONS"]
+        return {
+            "NODE_OPTIONS": f'--require "{preload}" {options}',
+            "DSH_REBOUND_USER_NODE_OPTIONS": json.dumps(options),
+        }
 
     def _answer(self, request):
         steps = next((steps for words, steps in self.rules.items() if words in request.news), None)

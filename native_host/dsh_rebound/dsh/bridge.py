@@ -11,6 +11,7 @@ from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh.api import Api, decode, refusal
 from dsh_rebound.dsh.events import Message
 from dsh_rebound.dsh.process import command
+from dsh_rebound.dsh.process.quick_boot import Preload
 
 PROTOCOL = 1
 
@@ -106,10 +107,10 @@ class Bridge:
             if error.code != "not_running":  # DSH may close its connections before the reply is out
                 raise
 
-    async def restart(self, preload: str | None) -> None:
+    async def restart(self, preload: Preload | None) -> None:
         parsed = command.parse([], self.hello.arguments)
         arguments = parsed.arguments(self.hello.port) if parsed else self.hello.arguments
-        await self._leave("restart", arguments=arguments, preload=preload)
+        await self._leave("restart", arguments=arguments, quick_boot=preload)
 
     async def shut_down(self) -> None:
         await self._leave("shutdown")

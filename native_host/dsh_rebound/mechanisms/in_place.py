@@ -8,6 +8,7 @@ from typing import NoReturn
 from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.base.processes import Pid, environment
 from dsh_rebound.dsh.bridge import Bridge
+from dsh_rebound.dsh.process.quick_boot import Preload
 from dsh_rebound.mechanisms.base import BootFailed, Mechanism, gone
 
 NAMES = ("in-place", "wrapper")
@@ -21,7 +22,7 @@ class InPlace(Mechanism):
         pid: Pid | None,
         grace: float,
         stopping: Callable[[], bool],
-        preload: str | None,
+        preload: Preload | None,
     ) -> None:
         """`stopping` says whether the old boot still holds the process."""
         self.name, self._preload = name, preload

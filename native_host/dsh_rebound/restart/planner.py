@@ -86,10 +86,11 @@ async def _ask_owner(instance: Instance) -> None:
     await sighting.owner_of(instance)
 
 
-def _preload(instance: Instance) -> str | None:
+def _preload(instance: Instance) -> quick_boot.Preload | None:
     """A start, which is also the second attempt after a failed restart, takes no shortcut."""
     wanted = instance.context.settings().restart.quick_boot
-    return quick_boot.prepare() if wanted and instance.up and instance.journal.started else None
+    launch = instance.launch if wanted and instance.up and instance.journal.started else None
+    return quick_boot.prepare(launch.env) if launch else None
 
 
 def build(instance: Instance, name: str, offered: dict[str, str] | None = None) -> Mechanism:
@@ -117,8 +118,8 @@ def build(instance: Instance, name: str, offered: dict[str, str] | None = None) 
     launch, missing = last_launch(instance, offered or {})
     if not launch:
         raise ReboundError("no_mechanism", "The command that started this DSH is not known.")
-    env = quick_boot.added_to(launch.env, _preload(instance))
-    launch = msgspec.structs.replace(launch, env=env)
+    if preload := _preload(instance):
+        launch = msgspec.structs.replace(launch, env=launch.env | preload.variables)
     mechanism = Relaunch(launch, instance.address, pid, grace, instance.log, owner)
     if missing:
         message = f"These variables could not be restored: {', '.join(missing)}."
