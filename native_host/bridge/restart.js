@@ -4,6 +4,7 @@ import { accessSync, constants, existsSync, readFileSync, rmSync } from 'node:fs
 import { Server } from 'node:net'
 import { join } from 'node:path'
 import { boot, canReplaceItself } from './boot.js'
+import { LOCKS } from './generated.js'
 
 const WRAPPED = 'DSH_REBOUND_WRAPPED'
 const ENVIRON = '/proc/self/environ'
@@ -69,7 +70,7 @@ function wrap(words, nextEnvironment) {
  * @param {{home: string, dir: string}} profile
  */
 function releaseLocks({ home, dir }) {
-  for (const lock of [join(home, '.credentials.yaml.lock'), join(dir, 'package.json.lock')]) {
+  for (const lock of [join(home, LOCKS.inHome), join(dir, LOCKS.inProfile)]) {
     try {
       if (readFileSync(lock, 'utf8') === `${process.pid}\n`) rmSync(lock)
     } catch {

@@ -1,4 +1,4 @@
-"""What the extension and the Python side must agree on."""
+"""What the extension, the bridge and the Python side must agree on."""
 
 import base64
 import hashlib
@@ -7,11 +7,13 @@ import re
 import zipfile
 from typing import get_args
 
+import pytest
+
 from dsh_rebound import __version__
 from dsh_rebound.base import paths, settings_file
 from dsh_rebound.base.errors import Code
 from dsh_rebound.protocol import verdict, views
-from tools import protocol_types, release
+from tools import bridge_data, protocol_types, release
 
 EXTENSION = paths.shipped("extension")
 
@@ -20,8 +22,9 @@ def read(path):
     return json.loads(path.read_text(encoding="utf-8"))
 
 
-def test_the_generated_types_are_current():
-    assert protocol_types.TARGET.read_text(encoding="utf-8") == protocol_types.source()
+@pytest.mark.parametrize("generator", [protocol_types, bridge_data])
+def test_the_generated_files_are_current(generator):
+    assert generator.TARGET.read_text(encoding="utf-8") == generator.source()
 
 
 def test_versions_and_ids_agree():

@@ -4,57 +4,21 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
-from typing import Annotated, Any, TypeVar
+from typing import Any
 
 import msgspec
-from msgspec import Meta
 
 from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.base.redact import redact, redact_fields
 from dsh_rebound.dsh.bridge import Bridge, Call
 from dsh_rebound.keeper import health, overview
 from dsh_rebound.keeper.instance import Contact, Instance
-from dsh_rebound.protocol.requests import PROMPT_LIMIT
+from dsh_rebound.protocol import tools
 from dsh_rebound.protocol.views import Action, Pending
 from dsh_rebound.restart import approvals, pipeline, planner
 from dsh_rebound.restart.journal import Job
 
-T = TypeVar("T")
-_Words = Annotated[str, Meta(pattern=r"\S")]
 _LISTED_FINDINGS = 20
-
-
-class _Arguments(msgspec.Struct, forbid_unknown_fields=True):
-    pass
-
-
-class _Shutdown(_Arguments):
-    reason: _Words = ""
-    force: bool = False
-
-
-class _Restart(_Shutdown):
-    continue_prompt: _Words = ""
-    wait_ms: Annotated[int, Meta(ge=0, le=86_400_000)] | None = None
-
-
-class _Check(_Arguments):
-    plugin: _Words | None = None
-    source: _Words | None = None
-    rounds: Annotated[int, Meta(ge=1, le=4)] | None = None
-    smoke_ms: Annotated[int, Meta(ge=0, le=60_000)] | None = None
-
-
-def _read(arguments: Any, kind: type[T]) -> T:
-    try:
-        value = msgspec.convert({} if arguments is None else arguments, kind)
-    except msgspec.ValidationError as error:
-        cause = str(error).replace("`str` matching regex '\\\\S'", "text that is not empty")
-        raise ReboundError("usage", f"Bad argument: {cause[:300]}.") from error
-    for name in ("reason", "continue_prompt", "plugin"):
-        if len((getattr(value, name, None) or "").encode()) > PROMPT_LIMIT:
-            raise ReboundError("too_large", f"Bad argument: `{name}` is over the limit of 64 KiB.")
-    return value
 
 
 async def serve(instance: Instance, contact: Contact) -> None:
@@ -112,7 +76,9 @@ async def _handle(instance: Instance, call: Call) -> str:
     match call.name:
         case "dsh_restart" | "dsh_shutdown":
             action: Action = "restart" if call.name == "dsh_restart" else "stop"
-            given = _read(call.arguments, _Restart if action == "restart" else _Shutdown)
+            given = tools.read_arguments(
+                call.arguments, tools.Restart if action == "restart" else tools.Shutdown
+            )
             fields = msgspec.structs.asdict(given)
             request = Pending(id=call.id, action=action, session=call.session, **fields)
             journal = instance.journal
@@ -125,16 +91,16 @@ async def _handle(instance: Instance, call: Call) -> str:
                 else said.accepted
             )
         case "dsh_restart_cancel":
-            _read(call.arguments, _Arguments)
+            tools.read_arguments(call.arguments, tools.NoArguments)
             approvals.withdraw(instance, call.session)
             return said.cancelled
         case "dsh_restart_status":
-            _read(call.arguments, _Arguments)
+            tools.read_arguments(call.arguments, tools.NoArguments)
             view = redact_fields(overview.view(instance), instance.context.secrets())
             shown = ("state", "boot_id", "mechanism", "evidence", "job", "pending", "running")
             return _json({key: view[key] for key in (*shown, "last", "rehearsal", "safe_mode")})
         case "dsh_plugin_check":
-            check = _read(call.arguments, _Check)
+            check = tools.read_arguments(call.arguments, tools.Check)
             rehearser = health.require_rehearser(instance)
             return _json(await rehearser.check(**msgspec.structs.asdict(check), by_person=False))
         case "/restart" | "/shutdown":
