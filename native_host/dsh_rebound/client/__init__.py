@@ -20,10 +20,10 @@ _START_SECONDS = 20
 
 
 def reach(found: Endpoint) -> "Connection":
-    dialled = endpoint.dial(found)
+    connected = endpoint.open_socket(found)
     from dsh_rebound.client.connection import Connection
 
-    return Connection(dialled, found)
+    return Connection(connected, found)
 
 
 def running() -> "Connection | None":

@@ -2,38 +2,39 @@
 
 import socket
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any, Self
 
 import msgspec
-from websockets.client import ClientProtocol
-from websockets.frames import Frame, Opcode
-from websockets.protocol import State
-from websockets.uri import parse_uri
+from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.sync.client import connect
 
 from dsh_rebound.client.endpoint import Endpoint, Gone
 from dsh_rebound.protocol import requests
 from dsh_rebound.protocol.views import Overview
 
+_HANDSHAKE_SECONDS = 5
+
 
 class Connection:
-    """On the library's bare protocol: its ready-made client takes as long to import as all else."""
+    """One thread may send while another receives. Each raises `Gone` once the keeper has left."""
 
-    def __init__(self, dialled: socket.socket, found: Endpoint) -> None:
-        self.endpoint, self._socket = found, dialled
-        self._frames: list[bytes] = []
-        self._wire = ClientProtocol(parse_uri("ws://keeper/"), max_size=None)
+    def __init__(self, connected: socket.socket, found: Endpoint) -> None:
+        self.endpoint, self._cleanup = found, ExitStack()
         try:
-            request = self._wire.connect()
-            request.headers["Authorization"] = f"Bearer {found.secret}"
-            self._wire.send_request(request)
-            self._flush()
-            while self._wire.state is State.CONNECTING and not self._wire.handshake_exc:
-                self._read()
-            if self._wire.state is not State.OPEN:
-                raise Gone
-            self._socket.settimeout(None)
-        except (OSError, Gone) as error:
-            self.close()
+            self._websocket = self._cleanup.enter_context(
+                connect(
+                    "ws://keeper/",
+                    sock=connected,
+                    additional_headers={"Authorization": f"Bearer {found.secret}"},
+                    compression=None,
+                    open_timeout=_HANDSHAKE_SECONDS,
+                    ping_interval=None,  # a slow keeper is not a dead one
+                    close_timeout=0,  # nor does it hold up our exit
+                    max_size=None,
+                )
+            )
+        except (OSError, WebSocketException) as error:
             raise Gone from error
 
     def __enter__(self) -> Self:
@@ -43,23 +44,24 @@ class Connection:
         self.close()
 
     def close(self) -> None:
-        self._socket.close()
+        self._cleanup.close()
 
     def send(self, text: bytes) -> None:
         try:
-            self._wire.send_text(text)
-            self._flush()
-        except OSError as error:
+            self._websocket.send(text, text=True)
+        except ConnectionClosed as error:
             raise Gone from error
 
     def receive(self) -> bytes:
-        while not self._frames:
-            self._read()
-        return self._frames.pop(0)
+        try:
+            return self._websocket.recv(decode=False)
+        except ConnectionClosed as error:
+            raise Gone from error
 
     def ask(
         self, request: requests.Request, on_news: Callable[[Overview], None] | None = None
     ) -> Any:
+        """Send a request and return its result. Until then, `on_news` gets each new overview."""
         request.id = 1
         text = msgspec.json.encode(request)
         if len(text) > requests.MESSAGE_LIMIT:
@@ -75,20 +77,3 @@ class Connection:
                 raise reply.error.error()
             if reply.id == request.id:
                 return reply.result
-
-    def _flush(self) -> None:
-        self._socket.sendall(b"".join(self._wire.data_to_send()))
-
-    def _read(self) -> None:
-        try:
-            data = self._socket.recv(1 << 16)
-        except OSError as error:
-            raise Gone from error
-        if not data or self._wire.close_rcvd:
-            raise Gone
-        self._wire.receive_data(data)
-        for event in self._wire.events_received():
-            if isinstance(event, Frame) and event.opcode is Opcode.TEXT:
-                self._frames.append(bytes(event.data))
-            elif isinstance(event, Frame) and event.opcode is Opcode.CLOSE and not self._frames:
-                raise Gone

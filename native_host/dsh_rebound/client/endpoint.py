@@ -1,4 +1,4 @@
-"""Where the keeper listens, as a private file says."""
+"""The private file that says where the keeper listens, and connecting to that address."""
 
 import socket
 from contextlib import suppress
@@ -9,9 +9,11 @@ import msgspec
 from dsh_rebound.base import files, paths
 from dsh_rebound.base.errors import ReboundError
 
+_CONNECT_SECONDS = 5
+
 
 class Gone(Exception):
-    """The keeper hung up."""
+    """The keeper can't be reached, or has closed the connection."""
 
 
 class Endpoint(msgspec.Struct, kw_only=True):
@@ -22,7 +24,7 @@ class Endpoint(msgspec.Struct, kw_only=True):
     secret: str
     socket: str = ""
     port: int = 0
-    """Of loopback, where there is no Unix socket."""
+    """A loopback port, used where there is no Unix socket."""
 
 
 def path() -> Path:
@@ -36,14 +38,15 @@ def read() -> Endpoint | None:
         return None  # a running keeper writes it again, and so does a new one
 
 
-def dial(found: Endpoint) -> socket.socket:
-    dialled = socket.socket(socket.AF_UNIX if found.socket else socket.AF_INET)
-    dialled.settimeout(5)
+def open_socket(found: Endpoint) -> socket.socket:
+    connected = socket.socket(socket.AF_UNIX if found.socket else socket.AF_INET)
+    connected.settimeout(_CONNECT_SECONDS)
     with suppress(OSError):
-        dialled.connect(found.socket or ("127.0.0.1", found.port))
+        connected.connect(found.socket or ("127.0.0.1", found.port))
         if found.socket or _holds_its_port(found):
-            return dialled
-    dialled.close()
+            connected.settimeout(None)
+            return connected
+    connected.close()
     raise Gone
 
 
