@@ -9,18 +9,21 @@ const processWide = globalThis
 
 /**
  * Kept on the process, since DSH may load this plugin again without restarting.
- * @type {{id: string, served: boolean, leaving: boolean, conflicts: Set<string>, onExit?: (code: number) => void}}
+ * @type {{id: string, served: boolean, stopping: boolean, conflicts: Set<string>, onExit?: (code: number) => void}}
  */
 export const boot = (processWide[Symbol.for('dsh-rebound')] ??= {
   id: randomUUID(),
   served: false,
-  leaving: false,
+  stopping: false,
   conflicts: new Set(),
 })
 
 export const canReplaceItself = () => process.platform !== 'win32' && typeof process.execve === 'function'
 
-/** @param {any} ctx */
+/**
+ * What the keeper needs to know about this boot.
+ * @param {any} ctx
+ */
 export function hello(ctx) {
   return {
     protocol: PROTOCOL,
@@ -42,11 +45,11 @@ export const activePlugins = (ctx) =>
     .map(({ options }) => options.name)
 
 /**
- * Settles when DSH has booted, or after a while.
+ * Resolves when DSH has booted, or after a second at most.
  * @param {any} ctx
  */
-export const readiness = (ctx) =>
+export const waitUntilReady = (ctx) =>
   new Promise((resolve) => {
-    const forget = ctx.appReady.onReady(resolve)
-    setTimeout(() => resolve(forget()), READY_POLL_MS).unref()
+    const unsubscribe = ctx.appReady.onReady(resolve)
+    setTimeout(() => resolve(unsubscribe()), READY_POLL_MS).unref()
   })

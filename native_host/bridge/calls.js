@@ -10,27 +10,31 @@ const PICK_UP_MS = 20_000
 
 export class Calls {
   /** @type {Map<string, {call: Call, settle: (answer: Omit<Answer, 'id'>) => void}>} */
-  #open = new Map()
+  #unanswered = new Map()
   /** @type {Set<() => void>} */
   #polls = new Set()
   /** @type {NodeJS.Timeout | undefined} */
-  #absence
+  #startTimer
   #polledAt = 0
   #closed = false
-  #wakeKeeper
+  #startKeeper
 
-  /** @param {() => void} wakeKeeper */
-  constructor(wakeKeeper) {
-    this.#wakeKeeper = wakeKeeper
+  /** @param {() => void} startKeeper */
+  constructor(startKeeper) {
+    this.#startKeeper = startKeeper
   }
 
-  /** Start a keeper unless one turns up by itself. */
-  expectKeeper() {
-    clearTimeout(this.#absence)
-    this.#absence = setTimeout(() => this.#closed || this.#polls.size || this.#wakeKeeper(), GRACE_MS).unref()
+  /** Starts a keeper unless one polls within the grace period. */
+  ensureKeeper() {
+    clearTimeout(this.#startTimer)
+    this.#startTimer = setTimeout(
+      () => this.#closed || this.#polls.size || this.#startKeeper(),
+      GRACE_MS,
+    ).unref()
   }
 
   /**
+   * Queues a call and waits for the keeper's answer.
    * @param {Omit<Call, 'id'>} what
    * @param {AbortSignal} [signal]
    * @returns {Promise<Omit<Answer, 'id'>>}
@@ -39,34 +43,35 @@ export class Calls {
     const call = { id: randomUUID(), ...what }
     const askedAt = Date.now()
     /** @type {NodeJS.Timeout | undefined} */
-    let patience
+    let pickUpTimer
     try {
       return await new Promise((settle) => {
-        this.#open.set(call.id, { call, settle })
+        this.#unanswered.set(call.id, { call, settle })
         signal?.addEventListener('abort', () => settle({ ok: false, text: 'Cancelled.' }))
-        patience = setInterval(() => {
+        pickUpTimer = setInterval(() => {
           if (this.#polls.size || Date.now() - Math.max(askedAt, this.#polledAt) < PICK_UP_MS) return
           settle({
             ok: false,
             text: 'The dsh-rebound keeper is not connected. Open DSH in a browser with the extension.',
           })
         }, 1000)
-        this.expectKeeper()
+        this.ensureKeeper()
         this.#endPolls()
       })
     } finally {
-      clearInterval(patience)
-      this.#open.delete(call.id)
+      clearInterval(pickUpTimer)
+      this.#unanswered.delete(call.id)
     }
   }
 
   /**
+   * The keeper's long poll: waits for calls other than the known ones.
    * @param {string[]} known
    * @param {AbortSignal} signal
    */
   async next(known, signal) {
     const fresh = () =>
-      [...this.#open.values()].map(({ call }) => call).filter(({ id }) => !known.includes(id))
+      [...this.#unanswered.values()].map(({ call }) => call).filter(({ id }) => !known.includes(id))
     if (!fresh().length && !this.#closed) {
       await new Promise((resolve) => {
         const end = () => {
@@ -80,20 +85,20 @@ export class Calls {
       })
     }
     this.#polledAt = Date.now()
-    this.expectKeeper()
+    this.ensureKeeper()
     return fresh()
   }
 
   /** @param {Answer} answer */
   answer({ id, ok, text }) {
-    this.#open.get(id)?.settle({ ok, text })
+    this.#unanswered.get(id)?.settle({ ok, text })
   }
 
   close() {
     this.#closed = true
-    clearTimeout(this.#absence)
+    clearTimeout(this.#startTimer)
     this.#endPolls()
-    for (const { settle } of this.#open.values()) settle({ ok: false, text: 'DSH is stopping.' })
+    for (const { settle } of this.#unanswered.values()) settle({ ok: false, text: 'DSH is stopping.' })
   }
 
   #endPolls() {

@@ -1,20 +1,20 @@
 // The few things that only code inside DSH can do. Every decision is the keeper's.
 import { Calls } from './calls.js'
-import { activePlugins, boot, hello, readiness } from './boot.js'
-import { keepRecord, wakeKeeper } from './local.js'
+import { activePlugins, boot, hello, waitUntilReady } from './boot.js'
+import { writeRunRecord, startKeeper } from './local.js'
 import { offerCommands, offerTools } from './offers.js'
 import { restart, shutDown } from './restart.js'
-import { deliver, interrupt, saveEagerly } from './sessions.js'
+import { deliver, interrupt, flushSessionsAtOnce } from './sessions.js'
 
 export const name = 'dsh-rebound-bridge'
 
 /**
- * A fault of ours must cost DSH nothing but us.
+ * Runs `setUp` once the services exist. If it throws, only that part of the bridge is lost.
  * @param {any} ctx
  * @param {string[]} services Without them, as in a profile with no web server, nothing runs.
  * @param {(ctx: any) => void} setUp
  */
-function using(ctx, services, setUp) {
+function withServices(ctx, services, setUp) {
   ctx.inject(services, (/** @type {any} */ scope) => {
     try {
       setUp(scope)
@@ -28,7 +28,7 @@ function using(ctx, services, setUp) {
  * @param {any} ctx
  * @param {Record<string, (body: any, request: Request) => unknown>} handlers
  */
-function route(ctx, handlers) {
+function addRoutes(ctx, handlers) {
   for (const [op, handle] of Object.entries(handlers)) {
     ctx.connection.fetch.register({
       path: `/api/rebound/${op}`,
@@ -54,7 +54,7 @@ function serve(ctx) {
     return () => (boot.served = false)
   })
 
-  const calls = new Calls(() => wakeKeeper(ctx))
+  const calls = new Calls(() => startKeeper(ctx))
   ctx.effect(() => () => calls.close())
   let section = ''
   ctx.connection.fetch.register({
@@ -64,31 +64,31 @@ function serve(ctx) {
     fetch: async () =>
       Response.json({ ...hello(ctx), section }, { headers: { 'cache-control': 'no-store' } }),
   })
-  route(ctx, {
+  addRoutes(ctx, {
     restart: (body) => restart(ctx, body),
     shutdown: shutDown,
     deliver: (body) => deliver(ctx, body),
     interrupt: (body) => interrupt(ctx, body),
-    ready: () => readiness(ctx),
+    ready: () => waitUntilReady(ctx),
     plugins: () => activePlugins(ctx),
     section: (body) => void (section = `${body.text}`),
     calls: (body, request) => calls.next(body.known, request.signal),
     answer: (body) => calls.answer(body),
   })
-  keepRecord(ctx)
-  ctx.effect(() => ctx.appReady.onReady(() => calls.expectKeeper()))
+  writeRunRecord(ctx)
+  ctx.effect(() => ctx.appReady.onReady(() => calls.ensureKeeper()))
 
-  using(ctx, ['sessions'], saveEagerly)
-  using(ctx, ['tools', 'agents'], (scope) => offerTools(scope, calls))
-  using(ctx, ['commands'], (scope) => {
+  withServices(ctx, ['sessions'], flushSessionsAtOnce)
+  withServices(ctx, ['tools', 'agents'], (scope) => offerTools(scope, calls))
+  withServices(ctx, ['commands'], (scope) => {
     scope.effect(() => ctx.appReady.onReady(() => offerCommands(scope, calls)))
   })
-  using(ctx, ['systemPrompt'], (scope) => {
+  withServices(ctx, ['systemPrompt'], (scope) => {
     scope.systemPrompt.section({ name: 'dsh-rebound', order: 9000, interpolate: false, text: () => section })
   })
 }
 
 /** @param {any} ctx */
 export function apply(ctx) {
-  if (!process.env.DSH_REBOUND_REHEARSAL) using(ctx, ['connection', 'webServer', 'appReady'], serve)
+  if (!process.env.DSH_REBOUND_REHEARSAL) withServices(ctx, ['connection', 'webServer', 'appReady'], serve)
 }

@@ -8,14 +8,14 @@ import { boot } from './boot.js'
  * @param {any} ctx
  * @param {string[]} names
  */
-const ours = (ctx, ...names) => join(ctx.get('profileContext').home, 'rebound', ...names)
+const inOurFolder = (ctx, ...names) => join(ctx.get('profileContext').home, 'rebound', ...names)
 
 /**
- * Leave this boot's login where only the user can read it, and replace it by the exit code.
+ * Writes this boot's login token to a private file. At exit, the exit code replaces the token.
  * @param {any} ctx
  */
-export function keepRecord(ctx) {
-  const path = ours(ctx, 'run', `${ctx.webServer.port}.json`)
+export function writeRunRecord(ctx) {
+  const path = inOurFolder(ctx, 'run', `${ctx.webServer.port}.json`)
   /** @param {object} fields */
   const write = (fields) => {
     try {
@@ -23,7 +23,7 @@ export function keepRecord(ctx) {
       writeFileSync(`${path}.new`, record, { mode: 0o600 })
       renameSync(`${path}.new`, path)
     } catch {
-      // On a read-only home, or after `uninstall`, the browser's login has to do.
+      // On a read-only home, or after `uninstall`, the keeper gets its login from the browser.
     }
   }
   try {
@@ -38,14 +38,14 @@ export function keepRecord(ctx) {
 }
 
 /**
- * Only where `dsh-rebound install` has said how. DSH's own environment is not passed on.
+ * Runs the command that `dsh-rebound install` stored, if any. DSH's environment is not passed on.
  * @param {any} ctx
  */
-export function wakeKeeper(ctx) {
+export function startKeeper(ctx) {
   try {
-    const { command, env } = JSON.parse(readFileSync(ours(ctx, 'keeper.json'), 'utf8'))
-    const words = [...command.slice(1), ctx.webServer.getOrigin()]
-    spawn(command[0], words, { env, detached: true, stdio: 'ignore', windowsHide: true })
+    const { command, env } = JSON.parse(readFileSync(inOurFolder(ctx, 'keeper.json'), 'utf8'))
+    const args = [...command.slice(1), ctx.webServer.getOrigin()]
+    spawn(command[0], args, { env, detached: true, stdio: 'ignore', windowsHide: true })
       .on('error', () => {})
       .unref()
   } catch {

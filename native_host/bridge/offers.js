@@ -50,7 +50,7 @@ export function offerTools(ctx, calls) {
     return taken
   }
 
-  // As late as can be, so that another plugin's tool of the same name is in place and keeps it.
+  // Register when a turn starts, so that another plugin's tool of the same name comes first and keeps its name.
   ctx.on('agent/status', (/** @type {any} */ { agent, status }) => status === 'running' && offer(agent))
   ctx.on('agent/disposed', (/** @type {any} */ { agent }) => offered.delete(agent))
   ctx.effect(() => ctx.get('appReady').onReady(() => Object.keys(TOOLS).forEach((name) => isTaken(name))))

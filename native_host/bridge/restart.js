@@ -1,4 +1,4 @@
-// Restarting from inside: DSH's own clean shutdown, then the same process begins again.
+// Restarting from inside: DSH's own clean shutdown, then a new boot in the same process.
 import { spawnSync } from 'node:child_process'
 import { accessSync, constants, existsSync, readFileSync, rmSync } from 'node:fs'
 import { Server } from 'node:net'
@@ -42,16 +42,16 @@ const withQuickBoot = (env, quickBoot) =>
   quickBoot && existsSync(quickBoot.file) ? { ...env, ...quickBoot.variables } : env
 
 /** The single-file build has its script, and any flags, inside the executable. */
-function program() {
+function programArguments() {
   return 'pkg' in process ? [] : [...process.execArgv, process.argv[1]]
 }
 
 /**
  * Where there is no `execve`, the first process stays as the parent of all later ones.
- * @param {string[]} words
+ * @param {string[]} args
  * @param {() => Record<string, string>} nextEnvironment Called before each boot.
  */
-function wrap(words, nextEnvironment) {
+function runAsWrapper(args, nextEnvironment) {
   // A clean-up that hung has left the port open.
   for (const handle of /** @type {any} */ (process)._getActiveHandles()) {
     if (handle instanceof Server) handle.close()
@@ -60,7 +60,7 @@ function wrap(words, nextEnvironment) {
   let status = START_AGAIN
   while (status === START_AGAIN) {
     const env = { ...nextEnvironment(), [WRAPPED]: `${process.pid}` }
-    status = spawnSync(process.execPath, words, { env, stdio: 'inherit' }).status ?? 1
+    status = spawnSync(process.execPath, args, { env, stdio: 'inherit' }).status ?? 1
   }
   process.exitCode = status
 }
@@ -81,12 +81,12 @@ function releaseLocks({ home, dir }) {
 
 const isWrapped = () => process.env[WRAPPED] === `${process.ppid}`
 
-// Whoever ends the wrapper means DSH, and the wrapper is too busy waiting to pass it on.
-if (isWrapped()) setInterval(() => isWrapped() || leave(), 1000).unref()
+// The wrapper is blocked in `spawnSync` and can't pass a signal on, so DSH stops when the wrapper has ended.
+if (isWrapped()) setInterval(() => isWrapped() || beginShutdown(), 1000).unref()
 
-function leave() {
-  if (boot.leaving) return
-  boot.leaving = true
+function beginShutdown() {
+  if (boot.stopping) return
+  boot.stopping = true
   // On Windows a real SIGTERM would kill with no clean-up.
   setImmediate(() => process.emit('SIGTERM', 'SIGTERM'))
 }
@@ -99,7 +99,7 @@ function requireThisBoot(body) {
 /** @param {{boot_id: string}} body */
 export function shutDown(body) {
   requireThisBoot(body)
-  leave()
+  beginShutdown()
 }
 
 /**
@@ -108,9 +108,9 @@ export function shutDown(body) {
  */
 export function restart(ctx, body) {
   requireThisBoot(body)
-  if (boot.leaving) return
+  if (boot.stopping) return
   accessSync(process.execPath, constants.X_OK)
-  const words = [...program(), ...body.arguments.map(String)]
+  const args = [...programArguments(), ...body.arguments.map(String)]
   const env = launchEnvironment(ctx)
   const nextEnvironment = () => withQuickBoot(env, body.quick_boot)
   const profile = ctx.get('profileContext')
@@ -119,10 +119,9 @@ export function restart(ctx, body) {
   process.once('exit', () => {
     if (interrupted) return
     releaseLocks(profile)
-    if (canReplaceItself())
-      process.execve?.(process.execPath, [process.execPath, ...words], nextEnvironment())
+    if (canReplaceItself()) process.execve?.(process.execPath, [process.execPath, ...args], nextEnvironment())
     else if (isWrapped()) process.exitCode = START_AGAIN
-    else wrap(words, nextEnvironment)
+    else runAsWrapper(args, nextEnvironment)
   })
-  leave()
+  beginShutdown()
 }

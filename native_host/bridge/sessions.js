@@ -4,7 +4,7 @@
 /** @typedef {{lane: string, raw: any}} Queued */
 
 /**
- * A DSH behind a tunnel can have a keeper at each end, and both come with the same messages.
+ * A DSH behind a tunnel can have a keeper at each end, and both send the same messages.
  * @type {WeakMap<object, Set<string>>}
  */
 const deliveredTo = new WeakMap()
@@ -23,11 +23,11 @@ function messageOf({ id, summary, text }) {
  * DSH saves a session up to 200 ms late. A kill in that time would lose a message or a Stop.
  * @param {any} ctx
  */
-export function saveEagerly(ctx) {
+export function flushSessionsAtOnce(ctx) {
   ctx.on('session/event', (/** @type {any} */ session, /** @type {any} */ { type, data }) => {
     if (type !== 'turn/end' && !(type === 'agent/inbox/spliced' && (data.inserted.length || data.outcome)))
       return
-    // Once the event has reached DSH's own writer.
+    // Flush after the event has reached DSH's own writer.
     Promise.resolve()
       .then(() => ctx.sessions.flush(session))
       .catch(() => {})
@@ -52,7 +52,7 @@ export async function deliver(ctx, { session, notice, front = [], back = [], wak
   for (const { lane, raw } of behind) if (!waiting.has(raw.id)) inbox.append(lane, raw)
   for (const { raw } of [...first, ...behind]) delivered.add(raw.id)
   if (wake && first.length + behind.length && agent.status === 'idle') {
-    // Only a new message wakes an agent, so the last one in the queue arrives once more.
+    // Only a new message wakes an agent, so take the last one off the queue and send it again.
     const last = inbox.nextTurn.at(-1) ?? inbox.nextStep.at(-1)
     if (last && inbox.remove(last.id)) agent.followup(last)
   }

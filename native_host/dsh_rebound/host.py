@@ -21,18 +21,18 @@ class _Stdout:
         return getattr(sys.stderr, name)
 
 
-def _send(text: bytes) -> None:
+def _to_browser(text: bytes) -> None:
     import nativemessaging
 
     with _sending:
         nativemessaging.send_message_raw(text.decode())
 
 
-def _from_keeper(keeper: "Connection") -> NoReturn:
-    """Leaving tells the extension to connect again, which starts a new keeper."""
+def _relay_replies(keeper: "Connection") -> NoReturn:
+    """Exit when the keeper has gone. The extension then reconnects, which starts a new keeper."""
     try:
         while True:
-            _send(keeper.receive())
+            _to_browser(keeper.receive())
     finally:
         os._exit(0)
 
@@ -45,15 +45,15 @@ def _relay() -> None:
     try:
         keeper = client.connect()
     except ReboundError as error:
-        _send(requests.failure(None, error))
+        _to_browser(requests.failure(None, error))
         return
-    import nativemessaging  # only now: a keeper that has to be started comes first
+    import nativemessaging  # imported late, so that a new keeper starts sooner
 
-    threading.Thread(target=_from_keeper, args=(keeper,), daemon=True).start()
+    threading.Thread(target=_relay_replies, args=(keeper,), daemon=True).start()
     while head := sys.stdin.buffer.peek(4)[:4]:  # type: ignore[union-attr]
         length = int.from_bytes(head, sys.byteorder)
         if length > requests.MESSAGE_LIMIT:
-            _send(requests.failure(None, requests.too_large("The message")))
+            _to_browser(requests.failure(None, requests.too_large("The message")))
             left = length + 4
             while left and (skipped := sys.stdin.buffer.read(min(left, 1 << 16))):
                 left -= len(skipped)
@@ -61,7 +61,9 @@ def _relay() -> None:
         try:
             keeper.send(nativemessaging.get_message_raw().encode())
         except UnicodeError:
-            _send(requests.failure(None, ReboundError("bad_message", "The message is not UTF-8.")))
+            _to_browser(
+                requests.failure(None, ReboundError("bad_message", "The message is not UTF-8."))
+            )
 
 
 def main() -> NoReturn:

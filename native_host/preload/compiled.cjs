@@ -6,7 +6,7 @@ const { createRequire, enableCompileCache, flushCompileCache } = require('node:m
 const { join } = require('node:path')
 const { fileURLToPath } = require('node:url')
 
-/** DSH's own way into Node's loaders. */
+/** The addon through which DSH reaches Node's internal modules. */
 const INTERNALS = 'node-addon-require-builtin'
 
 /** @param {string} cache If it has been deleted, Node would make it and all its parents anew. */
@@ -14,7 +14,7 @@ function enableCache(cache) {
   if (fs.existsSync(cache)) enableCompileCache(join(cache, 'compiled'))
 }
 
-/** Nothing is evaluated. */
+/** Compiles every loaded module again, without running any. */
 function compileAgain() {
   const required = createRequire(__filename).cache // the single-file build replaces it, and parts of `fs`
   const addon = Object.values(required).find((m) => m?.id.includes(INTERNALS) && m.exports.requireBuiltin)
@@ -30,7 +30,7 @@ function compileAgain() {
       if (file === name) wrapSafe(file, source, undefined, 'commonjs')
       else compileSourceTextModule(name, source, SourceTextModuleTypes?.kUser ?? loader)
     } catch {
-      // It has gone, or is of the other kind.
+      // The file is gone, or is not of the module type that was tried.
     }
   }
 }
@@ -40,7 +40,7 @@ function compileAgain() {
  * @param {string} cache
  * @returns {() => void} Saves what is new.
  */
-exports.useCompiled = (cache) => {
+exports.useCompileCache = (cache) => {
   enableCache(cache)
   return flushCompileCache
 }
@@ -49,7 +49,7 @@ exports.useCompiled = (cache) => {
  * @param {string} cache
  * @returns {() => void} Fills the cache.
  */
-exports.learnCompiled = (cache) => {
+exports.fillCompileCache = (cache) => {
   let filled = false
   return () => {
     if (!filled) {

@@ -8,11 +8,11 @@ const { isSea } = require('node:sea')
 const { fileURLToPath, pathToFileURL } = require('node:url')
 const { replace } = require('./files.cjs')
 
-const FORMAT = 2
+const FORMAT = 3
 
 /**
- * @typedef {object} Memory
- * @property {Record<string, string>} witnesses Paths that decided the imports, each with its stamp.
+ * @typedef {object} ImportCache
+ * @property {Record<string, string>} stamps Paths that decided the imports, each with its stamp.
  * @property {Record<string, {url: string, format?: string | null}>} imports
  */
 
@@ -33,7 +33,7 @@ function installation() {
  * @param {string} file
  * @param {string} specifier
  */
-function* surroundings(file, specifier) {
+function* consultedPaths(file, specifier) {
   const scope = specifier.startsWith('@') ? specifier.split('/')[0] : ''
   const isInstalled = (/** @type {string} */ path) => `${path}${sep}`.includes(`${sep}node_modules${sep}`)
   for (let folder = file; isInstalled(folder);) {
@@ -46,51 +46,51 @@ function* surroundings(file, specifier) {
 
 /**
  * @param {string} file
- * @returns {Memory} Empty if anything has changed.
+ * @returns {ImportCache} Empty if anything has changed.
  */
-function recall(file) {
+function load(file) {
   try {
-    /** @type {Memory} */
+    /** @type {ImportCache} */
     const stored = JSON.parse(fs.readFileSync(file, 'utf8'))
-    const unchanged = Object.entries(stored.witnesses).every(([path, then]) => stamp(path) === then)
+    const unchanged = Object.entries(stored.stamps).every(([path, then]) => stamp(path) === then)
     if (stored.imports && unchanged) return stored
   } catch {
     // There is none yet.
   }
-  return { witnesses: { [process.execPath]: stamp(process.execPath) }, imports: {} }
+  return { stamps: { [process.execPath]: stamp(process.execPath) }, imports: {} }
 }
 
 /**
  * @param {string} cache
  * @param {string} flags Node's own, which can change what an import means.
- * @returns {{unfamiliar: boolean, save: () => void}} Whether this installation is new or has
- * changed. `save` keeps what was learnt, and leaves all later imports to Node.
+ * @returns {{isNew: boolean, save: () => void}} Whether this installation is new or has
+ * changed. `save` stores the new entries, and leaves all later imports to Node.
  */
-exports.rememberImports = (cache, flags) => {
+exports.cacheImports = (cache, flags) => {
   const root = installation()
-  if (!root) return { unfamiliar: false, save() {} }
+  if (!root) return { isNew: false, save() {} }
 
   const setUp = hash('sha256', `${FORMAT} ${process.execPath} ${root} ${flags}`)
   const file = join(cache, `imports-${setUp}.json`)
-  const memory = recall(file)
+  const known = load(file)
   /** @type {Map<string, {specifier: string, urls: string[]}>} */
-  const learnt = new Map()
+  const added = new Map()
 
   const hooks = registerHooks({
     resolve(specifier, context, next) {
       const { parentURL, conditions, importAttributes } = context
       const how = conditions.includes('import') ? 'import' : 'require'
-      // DSH has had its say on an `import` by now. On a `require` it has yet to, unless the
-      // single-file build finds the file next to its parent.
+      // DSH's own hooks have already rewritten an `import`. They see a `require` only after us, so it is
+      // cached only where the single-file build finds the file next to its parent.
       const settled = how === 'import' || (isSea() && specifier.startsWith('.'))
       const plain = settled && !importAttributes?.type && !specifier.startsWith('#')
       if (!plain || !parentURL?.startsWith(root)) return next(specifier, context)
       const key = `${parentURL} ${how} ${specifier}`
-      if (memory.imports[key]) return { ...memory.imports[key], shortCircuit: true }
+      if (known.imports[key]) return { ...known.imports[key], shortCircuit: true }
       const found = next(specifier, context)
       if (found.url.startsWith(root)) {
-        memory.imports[key] = { url: found.url, format: found.format }
-        learnt.set(key, { specifier, urls: [parentURL, found.url] })
+        known.imports[key] = { url: found.url, format: found.format }
+        added.set(key, { specifier, urls: [parentURL, found.url] })
       }
       return found
     },
@@ -98,18 +98,18 @@ exports.rememberImports = (cache, flags) => {
 
   function save() {
     hooks.deregister()
-    if (!learnt.size) return
+    if (!added.size) return
     // The single-file build's files can't change unless the executable does.
-    for (const { specifier, urls } of isSea() ? [] : learnt.values()) {
-      for (const path of urls.flatMap((url) => [...surroundings(fileURLToPath(url), specifier)])) {
-        if (path in memory.witnesses) continue
+    for (const { specifier, urls } of isSea() ? [] : added.values()) {
+      for (const path of urls.flatMap((url) => [...consultedPaths(fileURLToPath(url), specifier)])) {
+        if (path in known.stamps) continue
         const changedAt = fs.statSync(path, { throwIfNoEntry: false })?.ctimeMs ?? 0
-        if (changedAt >= performance.timeOrigin) return // perhaps after Node had looked
-        memory.witnesses[path] = stamp(path)
+        if (changedAt >= performance.timeOrigin) return // it may have changed after Node resolved the import
+        known.stamps[path] = stamp(path)
       }
     }
-    learnt.clear()
-    replace(file, JSON.stringify(memory))
+    added.clear()
+    replace(file, JSON.stringify(known))
   }
-  return { unfamiliar: !Object.keys(memory.imports).length, save }
+  return { isNew: !Object.keys(known.imports).length, save }
 }

@@ -6,7 +6,7 @@ const { isMainThread } = require('node:worker_threads')
 
 const CACHE = join(__dirname, '..', 'cache')
 const BOOTED_MS = 4000
-const FIRST_NODE_WITH_SOUND_HOOKS = 24
+const FIRST_NODE_WITH_RELIABLE_HOOKS = 24
 
 /** The keeper sends the user's own `NODE_OPTIONS` along: see `quick_boot.py`. */
 function restoreEnvironment() {
@@ -18,33 +18,33 @@ function restoreEnvironment() {
   else process.env.NODE_OPTIONS = options
 }
 
-/** @param {() => void} shortcut DSH boots without it if it fails. */
-function attempt(shortcut) {
+/** @param {() => void} step DSH boots without it if it fails. */
+function attempt(step) {
   try {
-    shortcut()
+    step()
   } catch {
-    // A full disk, or a Node that lacks what it takes.
+    // A full disk, or a Node that lacks a function that the step needs.
   }
 }
 
-/** @param {() => void} save Soon, so that no stop waits for it, and again for what came later. */
-function whenBooted(save) {
+/** @param {() => void} save Runs soon after the boot, so that little is left for a stop to wait for. */
+function afterBootAndAtExit(save) {
   setTimeout(attempt, BOOTED_MS, save).unref()
   process.on('exit', () => attempt(save))
 }
 
-function takeShortcuts() {
-  const { learnCompiled, useCompiled } = require('./compiled.cjs')
+function speedUpBoot() {
+  const { fillCompileCache, useCompileCache } = require('./compiled.cjs')
   const flags = [...process.execArgv, process.env.NODE_OPTIONS].join(' ')
   const otherLoaders = /(^| )--(import|loader|experimental-loader|preserve-symlinks)/.test(flags)
-  if (otherLoaders || parseInt(process.versions.node) < FIRST_NODE_WITH_SOUND_HOOKS) {
-    return whenBooted(useCompiled(CACHE))
+  if (otherLoaders || parseInt(process.versions.node) < FIRST_NODE_WITH_RELIABLE_HOOKS) {
+    return afterBootAndAtExit(useCompileCache(CACHE))
   }
-  const imports = require('./imports.cjs').rememberImports(CACHE, flags)
-  whenBooted(imports.save)
-  whenBooted(imports.unfamiliar ? learnCompiled(CACHE) : useCompiled(CACHE))
-  whenBooted(require('./head-start.cjs').giveHeadStart())
-  whenBooted(require('./service-lookups.cjs').speedUpLookups())
+  const imports = require('./imports.cjs').cacheImports(CACHE, flags)
+  afterBootAndAtExit(imports.save)
+  afterBootAndAtExit(imports.isNew ? fillCompileCache(CACHE) : useCompileCache(CACHE))
+  afterBootAndAtExit(require('./profile-check.cjs').delayProfileCheck())
+  afterBootAndAtExit(require('./service-lookups.cjs').speedUpLookups())
 }
 
 if (isMainThread) {
@@ -52,9 +52,9 @@ if (isMainThread) {
   attempt(() => require('./workers.cjs').keepPreloadOutOfWorkers())
   if (process.getBuiltinModule?.('node:sea').isSea()) {
     // The single-file build sets up its virtual files, and its hooks for them, after us.
-    process.nextTick(attempt, takeShortcuts)
+    process.nextTick(attempt, speedUpBoot)
     process.nextTick(attempt, () => require('./lock-addon.cjs').unpackAlone(CACHE))
   } else {
-    attempt(takeShortcuts)
+    attempt(speedUpBoot)
   }
 }

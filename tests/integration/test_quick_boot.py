@@ -101,7 +101,7 @@ def test_each_change_to_the_installation_is_seen(installed, change):
     assert installed.run() == installed.run() == "two\n"
 
 
-@pytest.mark.parametrize("text", ["", '{"witnesses": {}', "null", '{"witnesses": {}}'])
+@pytest.mark.parametrize("text", ["", '{"stamps": {}', "null", '{"stamps": {}}'])
 def test_a_damaged_memory_is_made_anew(installed, text):
     installed.memory.write_text(text)
     assert installed.run() == "one\n" and json.loads(installed.memory.read_text())["imports"]

@@ -31,7 +31,7 @@ def status(url: str, as_json: bool) -> None:
     )
 
 
-def _finish(result: object, as_json: bool) -> None:
+def _show_result(result: object, as_json: bool) -> None:
     if isinstance(result, dict) and "began" not in result:  # an agent's request
         output.show(as_json, result, [result["message"]])
         return
@@ -41,22 +41,22 @@ def _finish(result: object, as_json: bool) -> None:
     output.show(as_json, outcome, output.outcome_lines(outcome))
 
 
-def _act(request: requests.Restart | requests.Stop | requests.Start, as_json: bool) -> None:
+def _run_job(request: requests.Restart | requests.Stop | requests.Start, as_json: bool) -> None:
     request.job = os.urandom(16).hex()
     try:
         result = client.ask(request, None if as_json else Progress(request.job))
     except ReboundError as error:
         if error.code != "busy":
             raise
-        raise _follow_other(error, request, as_json) from None
-    _finish(result, as_json)
+        raise _follow_running_job(error, request, as_json) from None
+    _show_result(result, as_json)
 
 
-def _follow_other(
+def _follow_running_job(
     busy: ReboundError, request: requests.AboutInstance, as_json: bool
 ) -> ReboundError:
     if not as_json:
-        output.say([f"{busy.message} Following it."])
+        output.print_lines([f"{busy.message} Following it."])
     try:
         if getattr(request, "now", False):
             client.ask(requests.Hurry(url=request.url))
@@ -72,14 +72,14 @@ def _follow_other(
 @flag("--skip-check", "Don't rehearse.")
 def restart(url: str, now: bool, skip_check: bool, as_json: bool) -> None:
     """Restart DSH and resume its conversations. Returns when that is done."""
-    _act(requests.Restart(url=url, now=now, skip_check=skip_check), as_json)
+    _run_job(requests.Restart(url=url, now=now, skip_check=skip_check), as_json)
 
 
 @instance_command
 @now_flag
 def stop(url: str, now: bool, as_json: bool) -> None:
     """Stop DSH through its owner, so that it stays stopped."""
-    _act(requests.Stop(url=url, now=now), as_json)
+    _run_job(requests.Stop(url=url, now=now), as_json)
 
 
 @instance_command
@@ -87,7 +87,7 @@ def stop(url: str, now: bool, as_json: bool) -> None:
 def start(url: str, safe: bool, as_json: bool) -> None:
     """Start a DSH that has stopped or crashed."""
     environment = {k: v for k, v in os.environ.items() if f"{k}{v}".isprintable()}
-    _act(requests.Start(url=url, safe=safe, environment=environment), as_json)
+    _run_job(requests.Start(url=url, safe=safe, environment=environment), as_json)
 
 
 @instance_command

@@ -1,4 +1,4 @@
-"""What a command prints: one JSON object, or text that no title or log line can turn into more."""
+"""What a command prints: one JSON object, or text with no control characters."""
 
 import sys
 import time
@@ -21,33 +21,33 @@ class Failed(ReboundError):
         self.fields, self.lines = msgspec.to_builtins(fields), lines
 
 
-def say(lines: Iterable[str]) -> None:
+def print_lines(lines: Iterable[str]) -> None:
     for line in lines:
         print(printable(line), flush=True)
 
 
 def show(as_json: bool, fields: Any, lines: Iterable[str]) -> None:
     if as_json:
-        _json({"ok": True} | msgspec.to_builtins(fields))
+        _print_json({"ok": True} | msgspec.to_builtins(fields))
     else:
-        say(lines)
+        print_lines(lines)
 
 
 def show_error(as_json: bool, error: ReboundError) -> None:
     fields, lines = (error.fields, error.lines) if isinstance(error, Failed) else ({}, ())
     if as_json:
-        _json(fields | {"ok": False, "error": {"code": error.code, "message": error.message}})
+        _print_json(fields | {"ok": False, "error": {"code": error.code, "message": error.message}})
     else:
-        say(lines)
+        print_lines(lines)
         print(printable(f"Error ({error.code}): {error.message}"), file=sys.stderr)
 
 
-def _json(value: Any) -> None:
+def _print_json(value: Any) -> None:
     sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
     sys.stdout.flush()
 
 
-def _when(at: float) -> str:
+def _local_time(at: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))
 
 
@@ -69,7 +69,12 @@ def outcome_lines(outcome: Outcome) -> Iterator[str]:
 
 def history_line(entry: Outcome) -> str:
     result = f"{entry.error.code}: {entry.error.message}" if entry.error else "ok"
-    parts = [_when(entry.began), f"{entry.action:7}", f"{entry.seconds:5.1f} s", entry.by or ""]
+    parts = [
+        _local_time(entry.began),
+        f"{entry.action:7}",
+        f"{entry.seconds:5.1f} s",
+        entry.by or "",
+    ]
     parts += [entry.mechanism or "", f"{len(entry.resumed)} resumed" if entry.resumed else ""]
     return "  ".join(filter(None, [*parts, one_line(result), one_line(entry.reason)]))
 
@@ -77,7 +82,9 @@ def history_line(entry: Outcome) -> str:
 def decision_line(decision: Decision) -> str:
     verb = "continued" if decision.continued else "not continued"
     who = one_line(decision.title) or decision.session
-    return f"{_when(decision.at)}  {who}: {verb} ({decision.reason}) {one_line(decision.detail)}"
+    return (
+        f"{_local_time(decision.at)}  {who}: {verb} ({decision.reason}) {one_line(decision.detail)}"
+    )
 
 
 def verdict_lines(verdict: Verdict) -> Iterator[str]:
@@ -101,21 +108,20 @@ def _instance_rows(view: InstanceView) -> Iterator[tuple[str, object]]:
         yield "request", f"{request.action}, from {request.title or request.session}"
         yield "  reason", request.reason
         yield "  prompt", request.continue_prompt
-        yield "  expires", f"{_when(request.expires)}. Run `dsh-rebound approve` or `deny`."
+        expires = _local_time(request.expires)
+        yield "  expires", f"{expires}. Run `dsh-rebound approve` or `deny`."
     yield from (("running", f"{session.title} ({session.id})") for session in view.running)
     for held in view.held:
         yield "held", f"{held.title} ({held.id}): {held.reason} {held.detail}"
     for pause in view.pauses:
-        yield (
-            "paused",
-            f"{pause.session or 'all'}, until {_when(pause.until) if pause.until else 'resumed'}",
-        )
+        end = _local_time(pause.until) if pause.until else "resumed"
+        yield "paused", f"{pause.session or 'all'}, until {end}"
     yield "safe mode", ", ".join(view.safe_mode)
     if rehearsal := view.rehearsal:
         state = "watching" if rehearsal.watching else rehearsal.unavailable or "not watching"
         yield "rehearsal", state
         yield "  scope", ", ".join(rehearsal.scope)
-        yield "  scanned", rehearsal.last_scan and _when(rehearsal.last_scan)
+        yield "  scanned", rehearsal.last_scan and _local_time(rehearsal.last_scan)
         yield "  queue", ", ".join(rehearsal.queue)
         if verdict := rehearsal.verdict:
             yield "  verdict", verdict.outcome

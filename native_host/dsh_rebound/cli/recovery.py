@@ -67,7 +67,7 @@ def rollback(url: str, show: bool, undo: bool, leave_safe_mode: bool, as_json: b
         preview = msgspec.convert(client.ask(requests.Explain(url=url)), Report).rollback
         diff = preview.diff if preview else ""
         if not as_json:
-            output.say(diff.splitlines())
+            output.print_lines(diff.splitlines())
     message = "Nothing was changed." if show else client.ask(request)["message"]
     output.show(as_json, {"diff": diff, "message": message}, [message])
 
@@ -97,8 +97,8 @@ def logs(url: str, follow: bool, as_json: bool) -> None:
         return
     for index, page in enumerate(pages):
         if not index and not page.source:
-            output.say(["No log: DSH writes to the terminal that it was started in."])
-        output.say(page.text.splitlines())
+            output.print_lines(["No log: DSH writes to the terminal that it was started in."])
+        output.print_lines(page.text.splitlines())
 
 
 @instance_command

@@ -111,7 +111,7 @@ def demo(no_browser: bool, as_json: bool) -> None:
         raise ReboundError("not_found", message) from error
 
     result = run(
-        (lambda _: None) if as_json else lambda line: output.say([line]),
+        (lambda _: None) if as_json else lambda line: output.print_lines([line]),
         browser=not (no_browser or as_json),
     )
     output.show(as_json, result, ())

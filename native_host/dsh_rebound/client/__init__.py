@@ -20,6 +20,7 @@ _START_SECONDS = 20
 
 
 def reach(found: Endpoint) -> "Connection":
+    """Connect to this keeper, or raise `Gone`. The slow import waits until one is listening."""
     connected = endpoint.open_socket(found)
     from dsh_rebound.client.connection import Connection
 
@@ -27,6 +28,7 @@ def reach(found: Endpoint) -> "Connection":
 
 
 def running() -> "Connection | None":
+    """Connect to the keeper if there is one."""
     with suppress(Gone):
         if found := endpoint.read():
             return reach(found)
@@ -38,7 +40,7 @@ def _outdated(found: Endpoint) -> bool:
 
 
 def retire(client: "Connection") -> bool:
-    """Ask a keeper to leave. False if it must finish a restart first."""
+    """Ask a keeper to exit, and wait until it has. False if it must finish a restart first."""
     if client.ask(requests.Retire())["message"]:
         return False
     with client, suppress(Gone):
@@ -48,6 +50,7 @@ def retire(client: "Connection") -> bool:
 
 
 def connect() -> "Connection":
+    """Connect to the keeper. Start one if there is none, or in place of an older release."""
     client = running()
     with suppress(Gone):
         if client and not (_outdated(client.endpoint) and retire(client)):
@@ -58,8 +61,8 @@ def connect() -> "Connection":
     deadline = time.monotonic() + _START_SECONDS
     for command in spawn.commands():
         child = spawn.spawn(command)
-        import_module("dsh_rebound.client.connection")  # slow, so not before the keeper is begun
-        # A keeper that finds another one at work leaves with 0.
+        import_module("dsh_rebound.client.connection")  # slow, so done while the keeper starts
+        # A new keeper exits with 0 if another one is running already.
         while not child.poll() and time.monotonic() < deadline:
             if client := running():
                 return client
@@ -68,7 +71,7 @@ def connect() -> "Connection":
 
 
 def ask(request: requests.Request, on_news: Callable[[Overview], None] | None = None) -> Any:
-    """One request, carried over to a new keeper if the one that has it is killed."""
+    """Send one request. If the keeper is killed meanwhile, send it again to a new one."""
     for _ in range(5):
         with suppress(Gone), connect() as client:
             return client.ask(request, on_news)

@@ -1,4 +1,4 @@
-"""Starting a keeper that shares nothing with whoever needed it."""
+"""Starting a keeper, detached from the caller and without its secrets."""
 
 import os
 import shutil
