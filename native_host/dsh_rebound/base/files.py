@@ -1,5 +1,6 @@
 """Private files that are replaced whole or not at all."""
 
+import json
 import os
 import tempfile
 from pathlib import Path
@@ -61,20 +62,21 @@ def mirror(source: Path, target: Path) -> None:
 
 
 def save(path: Path, value: msgspec.Struct, *, durable: bool = True) -> None:
-    replace(path, msgspec.json.encode(value), durable=durable)
+    """In Python's own JSON, which keeps the bytes of a path or a name that is not UTF-8."""
+    text = json.dumps(msgspec.to_builtins(value), separators=(",", ":"))
+    replace(path, text.encode(), durable=durable)
 
 
 def load(path: Path, kind: type[T], version: int) -> T | None:
     """Read a stored format, or None if there is no such file. A damaged one is left as it is."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        found = msgspec.json.decode(text, type=_Versioned).version
-        if found > version:
+        stored = json.loads(path.read_text(encoding="utf-8-sig"))
+        if msgspec.convert(stored, _Versioned).version > version:
             raise ReboundError(
                 "version_mismatch", f"{path} was written by a newer dsh-rebound. Upgrade this one."
             )
-        return msgspec.json.decode(text, type=kind)
+        return msgspec.convert(stored, kind)
     except FileNotFoundError:
         return None
-    except (OSError, UnicodeError, msgspec.DecodeError) as error:
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise ReboundError("damaged_state", f"{path} is damaged ({error}).") from error
