@@ -150,6 +150,8 @@ class Rehearser:
         if plugin is not None and (not plugin.strip() or "\0" in plugin or len(plugin) > 4096):
             raise ReboundError("usage", "Name a plugin by its ID, its package or its path.")
         inputs = await self._scan()
+        if inputs.refused:  # The plugin may be named in a file that was not read.
+            return await self._rehearse(inputs, terms, _WHOLE_PROFILE, by_person=by_person)
         subject, extra = await asyncio.to_thread(self._subject, inputs, plugin, source)
         if subject:  # Asking for a plugin by name overrides its exemption.
             exempt = (n for n in terms.exempt if set(subject).isdisjoint(inputs.profile.named(n)))
@@ -272,7 +274,7 @@ class Rehearser:
         background: bool = False,
     ) -> Verdict:
         self._unavailable = why = await asyncio.to_thread(confine.why_unconfined)
-        if why and not by_person:
+        if why and not by_person and not inputs.refused:  # A refusal boots nothing.
             raise ReboundError("cannot_rehearse", f"{why} Only a person can start one unconfined.")
         for job in self._jobs:
             same = job.terms == terms and job.plan.candidate == extra

@@ -36,7 +36,7 @@ def _readable(layout: Layout, path: Path, text: str | None) -> bool:
         return valid_manifest(text)
     try:
         return not patch_file.is_blank(path, text)
-    except patch_file.InvalidPatchError:
+    except ReboundError:
         return False
 
 
@@ -83,7 +83,7 @@ class SafeMode:
     ) -> None:
         plugins = [profile.plugins[name] for name in ids if name in profile.plugins]
         # One of DSH's own plugins can't be done without, but the user's changes to it can.
-        reconfigured = [name for name in ids if name not in profile.plugins]
+        reconfigured = {name for name in ids if name not in profile.plugins}
         sources = {path for name in reconfigured for path, _ in profile.rows.get(name, ())}
         bundles |= {name for name, paths in profile.bundles.items() if sources.intersection(paths)}
         bundles |= {plugin.bundle for plugin in plugins if plugin.bundle and plugin.anonymous}
@@ -94,7 +94,7 @@ class SafeMode:
             elif text is not None:
                 if any(plugin.anonymous and plugin.origin == path for plugin in plugins):
                     new = patch_file.with_ids(path, text, anonymous_id)
-                new = patch_file.without(path, new, lambda row: row.get("id") in reconfigured)
+                new = patch_file.without(path, new, lambda row: str(row.get("id")) in reconfigured)
             if new != text:
                 self._swap(record, path, new)
 

@@ -5,11 +5,10 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from ruamel.yaml.error import YAMLError
-
+from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.base.redact import MARK, is_secret, redact, secrets_of
 from dsh_rebound.dsh.process.command import Launch
-from dsh_rebound.dsh.profile import patch_file
+from dsh_rebound.dsh.profile import limits, yaml_reader
 from dsh_rebound.dsh.profile.layout import Layout
 
 DUMMY = "rehearsal-dummy"
@@ -17,12 +16,13 @@ _ASSIGNMENT = re.compile(
     r"""^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*("[^"]*"|'[^']*'|`[^`]*`|[^#\r\n]*)""",
     re.MULTILINE,
 )
-_YAML_FIELD = re.compile(r"""([\w-]{1,64})["']?:[ \t]+["']?([^\s"',}\]]+)""")
+_YAML_FIELD = re.compile(r"""(?<![\w-])([\w-]++)["']?:[ \t]++["']?([^\s"',}\]]++)""")
+_LONGEST_SECRET = 16_384  # Redaction costs time and memory for each character of a secret.
 
 
 def _text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig", errors="replace")
+        return limits.read_start(path).decode("utf-8-sig", errors="replace")
     except OSError:
         return ""
 
@@ -43,8 +43,8 @@ def dummies(values: dict[str, str]) -> dict[str, str]:
 
 
 def stored_keys(layout: Layout) -> dict[str, str]:
-    with suppress(YAMLError, AttributeError, TypeError, KeyError):
-        refs = patch_file.load_yaml(_text(layout.credentials))["refs"]
+    with suppress(ReboundError, AttributeError, TypeError, KeyError):
+        refs = yaml_reader.parse(layout.credentials, _text(layout.credentials)).value["refs"]
         return {name: value for name, value in refs.items() if isinstance(value, str)}
     return {}
 
@@ -70,9 +70,9 @@ def known_secrets(launch: Launch) -> list[str]:
     for layer in (launch.env, *map(read_env, layout.env_files)):
         found |= secrets_of(layer)
     for path in (layout.credentials, *layout.patches):
-        for name, value in _YAML_FIELD.findall(_text(path)):
+        for name, value in set(_YAML_FIELD.findall(_text(path))):
             found |= secrets_of({name: value})
-    return sorted(found)
+    return sorted({secret[:_LONGEST_SECRET] for secret in found})
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

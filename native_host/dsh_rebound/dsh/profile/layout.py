@@ -4,6 +4,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,7 +14,7 @@ import msgspec
 
 from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh.process.command import Launch
-from dsh_rebound.dsh.profile import patch_file
+from dsh_rebound.dsh.profile import limits, patch_file
 from dsh_rebound.dsh.profile.patch_file import Row
 
 BRIDGE_ID = "dsh-rebound"
@@ -64,6 +65,8 @@ class Profile(msgspec.Struct):
     """What the user's files say about each ID, DSH's own plugins included."""
     bundles: dict[str, list[Path]]
     """The user's bundles, each with its manifest and patch files."""
+    over_limit: dict[Path, str] = {}
+    """The patch files that are too large or too deep to read, each with the reason."""
 
     def named(self, name: str) -> list[str]:
         """The IDs that go by this ID, module or bundle name."""
@@ -102,23 +105,38 @@ def _strings(value: Any) -> Iterator[str]:
             yield from _strings(item)
 
 
-def read_manifest(path: Path) -> dict[str, Any]:
+def _too_deep(manifest: dict[str, Any]) -> bool:
+    level: list[Any] = [manifest]
+    for _ in range(limits.DEEPEST):
+        inner = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for items in inner for item in items if isinstance(item, dict | list)]
+        if not level:
+            return False
+    return True
+
+
+def _parse_manifest(text: str | bytes) -> dict[str, Any] | None:
     try:
-        manifest = json.loads(path.read_bytes())
+        manifest = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return manifest if isinstance(manifest, dict) and not _too_deep(manifest) else None
+
+
+def read_manifest(path: Path) -> dict[str, Any]:
+    """Empty for a file that is missing, invalid or over the limits."""
+    try:
+        return _parse_manifest(limits.read_start(path)) or {}
     except (OSError, ValueError):
         return {}
-    return manifest if isinstance(manifest, dict) else {}
 
 
 def valid_manifest(text: str) -> bool:
-    try:
-        return isinstance(json.loads(text), dict)
-    except ValueError:
-        return False
+    return _parse_manifest(text) is not None
 
 
 def without_bundles(text: str, names: set[str]) -> str:
-    manifest = json.loads(text) if valid_manifest(text) else {}
+    manifest = _parse_manifest(text)
     listed = _field(manifest, "dsh", "profile", "bundles")
     if not isinstance(listed, list) or not names.intersection(_strings(listed)):
         return text
@@ -228,8 +246,12 @@ def add_patch(
     look(path)
     try:
         rows = patch_file.rows_of(path, patch_file.read(path))
+    except limits.OverLimitError as error:
+        profile.over_limit[path] = error.message
+        return
     except ReboundError:
         return  # A trial boot says what is wrong with it, in DSH's own words.
+    located = cache(lambda module: locate(layout, module, path, near, look))
     for row in rows:
         if "insert" not in row and isinstance(row.get("id"), str) and row["id"] != BRIDGE_ID:
             profile.rows[row["id"]].append((path, row))
@@ -240,7 +262,7 @@ def add_patch(
             name = given if isinstance(given, str) and given else anonymous_id(module)
             profile.rows[name].append((path, entry))
             if not entry.get("group"):
-                files, root = locate(layout, module, path, near, look)
+                files, root = located(module)
                 profile.plugins[name] = Plugin(name, module, path, files, root, bundle, not given)
 
 

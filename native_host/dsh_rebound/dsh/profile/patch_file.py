@@ -7,46 +7,40 @@ settings page appends its own rows between an opening and a closing comment.
 import json
 import re
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
-
 from dsh_rebound.base import files
 from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.dsh.profile import limits, yaml_reader
+from dsh_rebound.dsh.profile.yaml_reader import BOM, Document, InvalidYamlError, Span
 
 Row = dict[str, Any]
+_Edit = tuple[int, int, str]
+"""The start and end of a piece of text, and what replaces it."""
 
 MARKER = "dsh-rebound"
 _FILE_WAS = "file-was"  # "missing" or "blank": what to go back to when the last row leaves
-_BOM = "\ufeff"
-_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
-_OWN_LINE = re.compile(rf'^\s*- (\{{"{MARKER}": .*\}})\s*$', re.MULTILINE)
-_COMMA = re.compile(r"(?:\s|#.*)*(,)")
-
-
-class InvalidPatchError(ReboundError):
-    def __init__(self, path: Path, cause: str) -> None:
-        super().__init__("dsh_error", f"{path} {cause}. Fix it, then try again.")
-
-
-def load_yaml(text: str) -> Any:
-    """Every scalar comes back as a string, so no tag is ever evaluated."""
-    return YAML(typ="base", pure=True).load(text)
+_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufdd0-\ufdef\ufeff\ufffe\uffff]")
+_OWN_LINE = re.compile(rf'^{BOM}?[ \t]*+- (\{{"{MARKER}": .*\}})[ \t\r]*+$\n?', re.MULTILINE)
+_COMMA = re.compile(r"(?:\s|#.*)*+(,)")
 
 
 def read(path: Path) -> str | None:
+    """None if there is no such file. Bytes that are not UTF-8 survive a later `write`."""
     try:
-        return path.read_bytes().decode(errors="surrogateescape")
+        data = limits.read_start(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
         raise ReboundError("disk", f"Could not read {path}: {error.strerror}.") from error
+    except ValueError:  # No file can have this name.
+        return None
+    limits.require_size(path, len(data))
+    return data.decode(errors="surrogateescape")
 
 
 def write(path: Path, text: str | None) -> None:
@@ -61,164 +55,182 @@ def write(path: Path, text: str | None) -> None:
     files.replace(path, text.encode(errors="surrogateescape"), mode=mode)
 
 
-@lru_cache(maxsize=8)
-def _parse(path: Path, text: str) -> tuple[SequenceNode | None, list[Row]]:
-    # Same length, so positions hold. DSH reads bytes that are not UTF-8 as replacement marks too.
-    text = re.sub("[\ud800-\udfff]", "\ufffd", text)
-    yaml = YAML(typ="base", pure=True)
-    try:
-        top = yaml.compose(text)
-        if top is None or (isinstance(top, ScalarNode) and not top.value and not top.style):
-            return None, []
-        rows = yaml.constructor.construct_document(top)
-    except (YAMLError, RecursionError, TypeError, AssertionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f" at line {mark.line + 1}" if mark else ""
-        # Only the first words: the rest quotes the file, which may hold keys.
-        problem = str(getattr(error, "problem", None) or type(error).__name__).split(" with ")[0]
-        raise InvalidPatchError(path, f"is not valid YAML{where} ({problem})") from error
-    if not isinstance(top, SequenceNode) or not all(isinstance(row, dict) for row in rows):
-        raise InvalidPatchError(path, "is not a YAML list of patch rows")
-    return top, rows
+@lru_cache(maxsize=4)
+def _parse(path: Path, text: str | None) -> Document:
+    document = yaml_reader.parse(path, text or "")
+    rows = [] if document.value is None else document.value
+    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
+        raise InvalidYamlError(path, "is not a YAML list of patch rows")
+    return document
 
 
 def rows_of(path: Path, text: str | None) -> list[Row]:
-    return _parse(path, text or "")[1]
+    return _parse(path, text).value or []
 
 
 def is_blank(path: Path, text: str | None) -> bool:
-    """A file with no list at all, which DSH refuses."""
-    return text is not None and _parse(path, text)[0] is None
-
-
-def _end(node: Node) -> int:
-    """Where a node's own text ends. A block's end mark lies beyond the comments that follow."""
-    if isinstance(node, ScalarNode) or node.flow_style:  # type: ignore[attr-defined]
-        return int(node.end_mark.index)
-    last = node.value[-1]
-    return max(map(_end, last)) if isinstance(node, MappingNode) else _end(last)
+    """Whether the file has no list at all, which DSH refuses."""
+    return text is not None and _parse(path, text).value is None
 
 
 def _line_start(text: str, index: int) -> int:
-    return text.rfind("\n", 0, index) + 1 or int(text.startswith(_BOM))
+    return text.rfind("\n", 0, index) + 1 or int(text.startswith(BOM))
 
 
 def _newline(text: str) -> str:
     return "\r\n" if "\r\n" in text else "\n"
 
 
-def _append(path: Path, text: str | None, row: Row) -> str:
-    top, rows = _parse(path, text or "")
-    if top is None:
-        row = row | {_FILE_WAS: "missing" if text is None else "blank"}
-    elif rows and _FILE_WAS in rows[-1]:
-        row = row | {_FILE_WAS: rows[-1][_FILE_WAS]}
+def _edited(text: str, edits: Iterable[_Edit]) -> str:
+    pieces, done = [], 0
+    for start, end, replacement in sorted(edits):
+        pieces += [text[done:start], replacement]
+        done = end
+    return "".join([*pieces, text[done:]])
+
+
+def _one_line(row: Row) -> str:
+    return _UNPRINTABLE.sub(lambda m: f"\\u{ord(m[0]):04x}", json.dumps(row, ensure_ascii=False))
+
+
+def _append(path: Path, text: str | None, added: list[Row]) -> str:
+    document, rows = _parse(path, text), rows_of(path, text)
+    file_was = rows[-1].get(_FILE_WAS) if rows else None
+    if document.value is None:
+        file_was = "missing" if text is None else "blank"
+    lines = [_one_line(row | {_FILE_WAS: file_was} if file_was else row) for row in added]
     text = text or ""
-    line = _UNPRINTABLE.sub(lambda m: f"\\u{ord(m[0]):04x}", json.dumps(row, ensure_ascii=False))
-    at, indent = len(text), ""
-    if top is not None:
-        start, at = top.start_mark.index, top.end_mark.index
-        if top.flow_style:
-            if rows:
-                at = _end(top.value[-1])
-                return f"{text[:at]}, {line}{text[at:]}"
-            alone = start == _line_start(text, start) and text[at : at + 1] in ("", "\r", "\n")
-            if alone and text[start:at] == "[]":
-                return f"{text[:start]}- {line}{text[at:]}"
-            return f"{text[: at - 1]}{line}{text[at - 1 :]}"
+    newline, indent = _newline(text), ""
+    start, at = Span(0, len(text)) if document.value is None else document.span
+    if document.flow:
+        if rows:
+            at = document.items[-1].end
+            return f"{text[:at]}, {', '.join(lines)}{text[at:]}"
+        alone = start == _line_start(text, start) and text[at : at + 1] in ("", "\r", "\n")
+        if alone and text[start:at] == "[]":
+            return text[:start] + newline.join(f"- {line}" for line in lines) + text[at:]
+        return f"{text[: at - 1]}{', '.join(lines)}{text[at - 1 :]}"
+    if rows:
         if MARKER in rows[-1]:
-            at = text.find("\n", _end(top.value[-1]) - 1) + 1 or len(text)
-        dash = text.rfind("-", 0, top.value[0].start_mark.index)
+            at = text.find("\n", document.items[-1].end - 1) + 1 or len(text)
+        dash = text.rfind("-", 0, document.items[0].start)
         indent = " " * (dash - _line_start(text, dash))
+    block = newline.join(f"{indent}- {line}" for line in lines)
     if at == _line_start(text, at):
-        return f"{text[:at]}{indent}- {line}{_newline(text)}{text[at:]}"
-    return f"{text[:at]}{_newline(text)}{indent}- {line}{text[at:]}"
+        return f"{text[:at]}{block}{newline}{text[at:]}"
+    return f"{text[:at]}{newline}{block}{text[at:]}"
 
 
-def _cut(text: str, top: SequenceNode, index: int, file_was: str | None) -> str | None:
-    node = top.value[index]
-    start, end = node.start_mark.index, _end(node)
-    if top.flow_style:
-        if index and (comma := _COMMA.match(text, _end(top.value[index - 1]))):
+def _cut_from_flow(text: str, items: list[Span], unwanted: list[int]) -> str:
+    """Each row goes with the comma before it, and the first row with the comma after it."""
+    edits = []
+    for index in filter(None, unwanted):
+        start, end = items[index]
+        if comma := _COMMA.match(text, items[index - 1].end):
             between = text[comma.end() : start]
-            return text[: comma.start(1)] + (between if between.strip(" ") else "") + text[end:]
-        comma = _COMMA.match(text, end)
-        if comma:
-            return text[:start] + text[end : comma.start(1)] + text[comma.end() :].removeprefix(" ")
-        return text[:start] + text[end:]
-    dash = text.rfind("-", 0, start)
-    start = _line_start(text, dash)
-    stop = text.find("\n", end - 1) + 1
-    if stop:
-        rest = text[:start] + text[stop:]
-    else:
-        rest = text[:start].removesuffix("\n").removesuffix("\r")
-    if len(top.value) > 1 or file_was == "blank":
+            edits.append((comma.start(1), end, between if between.strip(" ") else ""))
+    text = _edited(text, edits)
+    if unwanted[0] != 0:
+        return text
+    start, end = items[0]
+    if comma := _COMMA.match(text, end):
+        return text[:start] + text[end : comma.start(1)] + text[comma.end() :].removeprefix(" ")
+    return text[:start] + text[end:]
+
+
+def _cut_lines(text: str, items: list[Span]) -> str:
+    edits = []
+    for start, end in items:
+        dash = text.rfind("-", 0, start)
+        edits.append((_line_start(text, dash), text.find("\n", end - 1) + 1 or len(text), ""))
+    rest = _edited(text, edits)
+    if edits and edits[-1][1] == len(text) and not text.endswith("\n"):
+        return rest.removesuffix("\n").removesuffix("\r")
+    return rest
+
+
+def _cut_from_block(text: str, document: Document, unwanted: list[int]) -> str | None:
+    items = [document.items[index] for index in unwanted]
+    rest, file_was = _cut_lines(text, items), document.value[0].get(_FILE_WAS)
+    if len(items) < len(document.items) or file_was == "blank":
         return rest
     if file_was == "missing" and not rest.strip():
         return None
-    return f"{text[:dash]}[]{text[end - (text[end - 1] == chr(10)) :]}"
+    # DSH refuses a file with no list, so an empty one takes the first row's place.
+    text, (start, end) = _cut_lines(text, items[1:]), items[0]
+    return text[: text.rfind("-", 0, start)] + "[]" + text[len(text[:end].rstrip("\r\n")) :]
 
 
-def _checked(path: Path, text: str | None, count: int) -> None:
-    with suppress(InvalidPatchError):
+def _require_count(path: Path, text: str | None, count: int) -> None:
+    """Reads the result of an edit back, so that a wrong one is never written."""
+    with suppress(InvalidYamlError):
         if len(rows_of(path, text)) == count:
             return
-    raise InvalidPatchError(path, "is laid out in a way that can't be edited safely")
+    raise InvalidYamlError(path, "is laid out in a way that can't be edited safely")
 
 
 def without(path: Path, text: str | None, unwanted: Callable[[Row], bool]) -> str | None:
     """The text with some rows taken out. None stands for no file."""
-    while text is not None:
-        top, rows = _parse(path, text)
-        found = [index for index, row in enumerate(rows) if unwanted(row)]
-        if top is None or not found:
-            break
-        text = _cut(text, top, found[-1], rows[found[-1]].get(_FILE_WAS))
-        _checked(path, text, len(rows) - 1)
+    document, rows = _parse(path, text), rows_of(path, text)
+    found = [index for index, row in enumerate(rows) if unwanted(row)]
+    if text is None or not found:
+        return text
+    if document.flow:
+        text = _cut_from_flow(text, document.items, found)
+    else:
+        text = _cut_from_block(text, document, found)
+    _require_count(path, text, len(rows) - len(found))
     return text
 
 
 def with_rows(path: Path, text: str | None, rows: list[Row]) -> str | None:
     count = len(rows_of(path, text)) + len(rows)
-    for row in rows:
-        text = _append(path, text, row)
-    _checked(path, text, count)
+    if rows:
+        text = _append(path, text, rows)
+        limits.require_size(path, len(text.encode(errors="replace")))
+        _require_count(path, text, count)
     return text
+
+
+def _row_on(line: re.Match[str]) -> Row:
+    with suppress(ValueError, RecursionError):
+        return dict(json.loads(line[1]))
+    return {}
 
 
 def own_rows(path: Path, text: str | None) -> list[Row]:
     """Our rows, even from a file that someone has broken since."""
-    found = []
     try:
-        found = [row for row in rows_of(path, text) if MARKER in row]
-    except InvalidPatchError:
-        for line in _OWN_LINE.findall(text or ""):
-            with suppress(ValueError):
-                found.append(json.loads(line))
-    return [{key: value for key, value in row.items() if key != _FILE_WAS} for row in found]
+        rows = rows_of(path, text)
+    except ReboundError:
+        rows = [_row_on(line) for line in _OWN_LINE.finditer(text or "")]
+    ours = (row for row in rows if MARKER in row)
+    return [{key: value for key, value in row.items() if key != _FILE_WAS} for row in ours]
+
+
+def without_own_lines(text: str, marker: str) -> str:
+    """For a file that can't be parsed: the text without the lines that we wrote with a marker."""
+    return _OWN_LINE.sub(lambda m: "" if _row_on(m).get(MARKER) == marker else m[0], text)
 
 
 def with_ids(path: Path, text: str, id_for: Callable[[str], str]) -> str:
     """Give an ID to each inserted plugin that has none, since only an ID can be switched off."""
-    spots: list[tuple[int, str]] = []
+    document, newline = _parse(path, text), _newline(text)
+    edits: set[_Edit] = set()
 
-    def visit(entries: Node | None) -> None:
-        for entry in entries.value if isinstance(entries, SequenceNode) else ():
-            if not isinstance(entry, MappingNode):
+    def visit(entries: object) -> None:
+        for entry in entries if isinstance(entries, list) else ():
+            if not isinstance(entry, dict):
                 continue
-            fields = {key.value: value for key, value in entry.value if isinstance(key, ScalarNode)}
-            visit(fields.get("config" if "group" in fields else "insert"))
-            name = fields.get("name")
-            if "insert" not in fields and "id" not in fields and isinstance(name, ScalarNode):
-                mark = entry.value[0][0].start_mark
-                gap = ", " if entry.flow_style else _newline(text) + " " * mark.column
-                spots.append((mark.index, f"id: {json.dumps(id_for(name.value))}{gap}"))
+            visit(entry.get("config" if "group" in entry else "insert"))
+            key = document.first_keys.get(id(entry))
+            if key and "insert" not in entry and isinstance(entry["name"], str):
+                gap = ", " if key.flow else newline + " " * key.column
+                field = f"id: {json.dumps(id_for(entry['name']))}{gap}"
+                edits.add((key.index_in_text, key.index_in_text, field))
 
-    visit(_parse(path, text)[0])
-    for at, addition in sorted(set(spots), reverse=True):
-        text = text[:at] + addition + text[at:]
-    return text
+    visit(document.value)
+    return _edited(text, edits)
 
 
 def _scalars_as_text(value: Any) -> Any:
@@ -236,7 +248,8 @@ def add_block(path: Path, marker: str, rows: list[Row]) -> None:
     marked = [{MARKER: marker, **row} for row in rows]
     if [row for row in own_rows(path, text) if row[MARKER] == marker] != _scalars_as_text(marked):
         rest = without(path, text, lambda row: row.get(MARKER) == marker)
-        write(path, with_rows(path, rest, marked))
+        if (new := with_rows(path, rest, marked)) != text:
+            write(path, new)
 
 
 def remove_block(path: Path, marker: str) -> None:

@@ -40,6 +40,9 @@ class Inputs(msgspec.Struct):
     fingerprint: Fingerprint
     profile: Profile
     config: dict[Path, str | None]
+    """The text of each config file that could be read. None for a missing one."""
+    refused: dict[Path, str]
+    """The config and patch files that are unreadable or over the limits, each with the reason."""
     owned: dict[str, list[str]]
     """Each plugin's files."""
     changed_at: dict[str, float]
@@ -71,13 +74,6 @@ def program_files(launch: Launch) -> list[Path]:
     found = shutil.which(first, path=launch.env.get("PATH")) if Path(first).name == first else first
     paths = [Path(launch.cwd, word) for word in (found or first, *rest) if not word.startswith("-")]
     return [Path(os.path.realpath(path)) for path in paths]
-
-
-def _config_text(path: Path) -> str | None:
-    try:
-        return patch_file.read(path)
-    except ReboundError as error:
-        return error.message
 
 
 class Scanner:
@@ -129,10 +125,15 @@ class Scanner:
         layout = Layout(launch)
         files: dict[str, str] = {}
         config: dict[Path, str | None] = {}
+        refused: dict[Path, str] = {}
         times = {str(path): disk.changed_at(path) for path in layout.config}
         for path in layout.config:
-            config[path] = _config_text(path)
-            if (text := essence(layout, path, config[path])) is not None:
+            try:
+                config[path] = patch_file.read(path)
+                text = essence(layout, path, config[path])
+            except ReboundError as error:
+                refused[path], text = error.message, repr(disk.content(path))
+            if text is not None:
                 files[str(path)] = digest(text)
             before = self.latest
             same = before and before.fingerprint.files.get(str(path)) == files.get(str(path))
@@ -160,4 +161,5 @@ class Scanner:
         others = ((disk.changed_at(path), path) for path in self.loaded if path not in times)
         touched = max(others, default=(0.0, ""))
         fingerprint = Fingerprint(files, prints, now)
-        return Inputs(fingerprint, profile, config, owned, times, program, touched, now)
+        refused |= profile.over_limit
+        return Inputs(fingerprint, profile, config, refused, owned, times, program, touched, now)

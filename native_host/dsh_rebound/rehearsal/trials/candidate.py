@@ -99,6 +99,8 @@ def from_name(launch: Launch, profile: Profile, name: str) -> Candidate:
     bundle = Profile({}, defaultdict(list), {})
     for patch in patches:
         add_patch(bundle, layout, patch, str, name, root)
+    if bundle.over_limit:
+        raise ReboundError("too_large", " ".join(bundle.over_limit.values()))
     plugins = [
         msgspec.structs.replace(plugin, files=files, root=root) if plugin.module == name else plugin
         for plugin in bundle.plugins.values()

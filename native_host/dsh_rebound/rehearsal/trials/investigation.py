@@ -41,6 +41,8 @@ class Investigation:
 
     def run(self) -> Verdict:
         began, plan = time.time(), self._plan
+        if plan.inputs.refused:
+            return report.refusal(plan.inputs, began)
         secrets = credentials.known_secrets(plan.launch)
         try:
             reading = self._passes()

@@ -16,6 +16,7 @@ from dsh_rebound.protocol.verdict import (
     Stage,
     Verdict,
 )
+from dsh_rebound.rehearsal.changes.inputs import Inputs
 from dsh_rebound.rehearsal.trials.judge import Reading
 from dsh_rebound.rehearsal.trials.plan import Plan
 
@@ -85,6 +86,17 @@ def verdict(
     now = time.time()
     seconds = round(now - began, 3)
     return Verdict(outcome(findings), kept, reports, now, seconds, plan.tool is not None, omitted)
+
+
+def refusal(inputs: Inputs, began: float) -> Verdict:
+    """The verdict on a profile with files that we can't or won't read. Nothing was booted."""
+    bundles = {path: name for name, paths in inputs.profile.bundles.items() for path in paths}
+    findings = [
+        Finding(bundles.get(path), "fatal", "bad_config", "config", 1, reason)
+        for path, reason in inputs.refused.items()
+    ]
+    now = time.time()
+    return Verdict("fatal", _fitting(findings), [], now, round(now - began, 3))
 
 
 def about(whole: Verdict, plugins: Collection[str]) -> Verdict:
