@@ -17,7 +17,7 @@ from dsh_rebound.dsh.process.command import Command, Launch
 from dsh_rebound.install import browsers, copies, host_check, receipt
 from dsh_rebound.protocol import requests
 from dsh_rebound.protocol.views import Overview
-from dsh_rebound.repair.safe_mode import SafeMode
+from dsh_rebound.repair import safe_mode
 
 _LOAD_SECONDS = 10
 
@@ -86,9 +86,10 @@ def _await_bridges(homes: list[Path]) -> list[str]:
 def uninstall() -> list[str]:
     """Returns what was removed. Settings and history stay."""
     done = receipt.read()
-    for folder in paths.state_dir().glob("instances/*/rehearsal"):
-        SafeMode(folder).leave()
     known = dict.fromkeys([*map(Path, done.homes), *_homes()])
+    ended = safe_mode.leave_everywhere(known, list(paths.state_dir().glob("instances/*/rehearsal")))
+    leftovers = " ".join(filter(None, (each.leftovers() for each in ended)))
+    safe = [f"safe mode. {leftovers}" if leftovers else "safe mode"] if ended else []
     homes = [home for home in known if copies.has_bridge(home)]
     for home in known:
         copies.remove_bridge(home)
@@ -104,4 +105,5 @@ def uninstall() -> list[str]:
     quick_boot.prune(0)
     receipt.path().unlink(missing_ok=True)
     bridges = [f"the bridge in {home}" for home in homes]
-    return [*bridges, *(registration.manifest for registration in done.registrations), *copied]
+    manifests = [registration.manifest for registration in done.registrations]
+    return [*safe, *bridges, *manifests, *copied]

@@ -1,7 +1,6 @@
 """The ways back from a profile that does not boot: safe mode and rollback."""
 
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 
 from dsh_rebound.base.errors import ReboundError
@@ -14,26 +13,31 @@ from dsh_rebound.repair.safe_mode import SafeMode
 
 
 class Repairs:
-    """All that it knows is on the disk."""
+    """It keeps nothing in memory, so one can be made for each call."""
 
     def __init__(self, launch: Launch, folder: Path) -> None:
-        self._launch, self._folder, self._safe = launch, folder, SafeMode(folder)
-
-    @cached_property
-    def _last_good(self) -> LastGood:
-        """Not made up front: every overview asks for `safe_mode`, which needs no layout."""
-        return LastGood(Layout(self._launch), self._folder)
+        layout = Layout(launch)
+        self._launch = launch
+        self._safe, self._last_good = SafeMode(layout, folder), LastGood(layout, folder)
 
     def safe_mode(self) -> list[str]:
-        """The plugins that are switched off and the files that are set aside."""
+        """The plugins and bundles that are switched off, and the files that are set aside.
+
+        Raises `damaged_state` if safe mode's record can't be read. Leaving safe mode clears that.
+        """
         return self._safe.switched_off()
 
     def enter_safe_mode(self, blamed: list[str]) -> list[str]:
-        return self._safe.enter(Layout(self._launch), blamed, self.good_config())
+        return self._safe.enter(blamed, self.good_config())
 
     def leave_safe_mode(self) -> list[str]:
-        """Gives the paths of files left aside, because their stand-ins were edited."""
-        return self._safe.leave()
+        """Gives the copies that were not put back. Raises `not_found` if safe mode is not on."""
+        ended = self._safe.leave()
+        if not ended.was_on:
+            raise ReboundError("not_found", "Safe mode is not on.")
+        if ended.lost:
+            raise ReboundError("not_found", f"Safe mode has ended. {ended.leftovers()}")
+        return ended.kept
 
     def rollback_preview(self) -> Rollback:
         return self._last_good.preview(self._safe.displaced(), known_secrets(self._launch))
@@ -54,8 +58,13 @@ class Repairs:
         return {}
 
     def remember(self, config: Config, late: set[str]) -> None:
-        """As the last good one. The `late` files were changed after the boot had begun."""
+        """Store the config as the last good one, less the `late` files, changed since the boot."""
+        try:
+            if self.safe_mode():
+                return
+        except ReboundError:  # Safe mode may be on.
+            return
         booted = {path: text for path, text in config.items() if str(path) not in late}
-        # Part of a config is better than nothing, but no match for an older one that is whole.
-        if not self.safe_mode() and (booted == config or not self.good_config()):
+        # An incomplete config is stored only if there is no older one.
+        if booted == config or not self.good_config():
             self._last_good.remember(booted)

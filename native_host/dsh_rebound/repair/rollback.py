@@ -14,10 +14,11 @@ from dsh_rebound.base.redact import redact
 from dsh_rebound.dsh.profile import patch_file
 from dsh_rebound.dsh.profile.layout import Layout, essence
 from dsh_rebound.protocol.verdict import Rollback
-from dsh_rebound.repair import swap
+from dsh_rebound.repair import records, swap
 
 Config = dict[Path, str | None]
 _LONGEST_DIFF = 40_000
+_IF_SNAPSHOT_DAMAGED = "The next good boot replaces it. Until then, use `dsh-rebound start --safe`."
 
 
 class _Snapshot(msgspec.Struct):
@@ -38,10 +39,11 @@ class LastGood:
     def __init__(self, layout: Layout, folder: Path) -> None:
         self._layout = layout
         self._snapshot = layout.ours / f"last-good-{layout.name}.json"
-        self._undo = folder / "undo-rollback.json"
+        self._undo = layout.ours / f"undo-rollback-{layout.name}.json"
+        self._old_undo = folder / "undo-rollback.json"
 
     def config(self) -> Config:
-        snapshot = files.load(self._snapshot, _Snapshot, 1)
+        snapshot = records.load(self._snapshot, _Snapshot, _IF_SNAPSHOT_DAMAGED)
         return {
             Path(path): None if raw is None else raw.decode(errors="surrogateescape")
             for path, raw in (snapshot.files.items() if snapshot else ())
@@ -63,7 +65,11 @@ class LastGood:
 
     def preview(self, displaced: Config, secrets: list[str]) -> Rollback:
         """`displaced` stands in for the files that safe mode has set aside."""
-        differences = self._differences(displaced)
+        can_undo = self._undo.exists() or self._old_undo.exists()
+        try:
+            differences = self._differences(displaced)
+        except ReboundError as error:  # The report that shows this is needed all the same.
+            return Rollback(f"{error.message}\n", False, can_undo)
         diff = "".join(
             f"{line}\n"
             for path, (now, good) in differences.items()
@@ -71,10 +77,11 @@ class LastGood:
                 _lines(now), _lines(good), f"{path} (now)", f"{path} (last good)", lineterm=""
             )
         )
-        diff = redact(diff, secrets)
-        if len(diff) > _LONGEST_DIFF:
+        cut = len(diff) > _LONGEST_DIFF
+        diff = redact(diff[: 2 * _LONGEST_DIFF], secrets)
+        if cut:
             diff = diff[:_LONGEST_DIFF] + "\n[the rest is left out]\n"
-        return Rollback(diff, bool(differences), self._undo.exists())
+        return Rollback(diff, bool(differences), can_undo)
 
     def require_difference(self, displaced: Config) -> None:
         if not self.config():
@@ -90,12 +97,25 @@ class LastGood:
         good = {path: text for path, (_, text) in self._differences({}).items()}
         swaps = [swap.prepare(path, text) for path, text in good.items()]
         files.save(self._undo, _Undo(1, swaps))
+        records.remove(self._old_undo)
         for each, text in zip(swaps, good.values(), strict=True):
             swap.apply(each, text)
 
+    def _load_undo(self) -> _Undo | None:
+        """A damaged record is reported once, and removed."""
+        try:
+            return files.load(self._undo, _Undo, 1) or files.load(self._old_undo, _Undo, 1)
+        except ReboundError as error:
+            if error.code != "damaged_state":
+                raise
+            records.remove(self._undo, self._old_undo)
+            copies = ", ".join(swap.copies_of(self._layout.config)) or "none is left"
+            advice = f"To undo the rollback, put back the copies of your files by hand: {copies}."
+            raise ReboundError(error.code, f"{error.message} {advice}") from error
+
     def undo(self) -> list[str]:
         """Gives the copies in which edits made since the rollback were kept."""
-        record = files.load(self._undo, _Undo, 1)
+        record = self._load_undo()
         if record is None:
             raise ReboundError("not_found", "There is no rollback to undo.")
         if gone := [each.kept_as for each in record.swaps if not swap.restorable(each)]:
@@ -103,5 +123,5 @@ class LastGood:
         kept = [swap.keep(Path(each.path)) for each in record.swaps if swap.edited(each)]
         for each in record.swaps:
             swap.restore(each)
-        patch_file.write(self._undo, None)
+        records.remove(self._undo, self._old_undo)
         return [str(path) for path in kept if path]

@@ -1,6 +1,8 @@
 """Putting other text in a config file's place, reversibly. The user's version is kept beside it."""
 
+import glob
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -11,6 +13,8 @@ from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh.profile import patch_file
 from dsh_rebound.dsh.profile.disk import digest
 
+_COPY_INFIX = ".rebound-"
+
 
 class Swap(msgspec.Struct, frozen=True):
     path: str
@@ -18,6 +22,10 @@ class Swap(msgspec.Struct, frozen=True):
     """None if there was no such file."""
     written: str
     """A digest of the stand-in, to tell whether the user has edited it since."""
+
+    def __post_init__(self) -> None:
+        if self.kept_as and not self.kept_as.startswith(f"{self.path}{_COPY_INFIX}"):
+            raise ValueError("a copy is not beside its file")
 
 
 def users_part(path: Path, text: str | None) -> str | None:
@@ -46,11 +54,17 @@ def keep(path: Path) -> Path | None:
     text = patch_file.read(path)
     if text is None:
         return None
-    stem = f"{path.name}.rebound-{time.strftime('%Y%m%d-%H%M%S')}"
+    stem = f"{path.name}{_COPY_INFIX}{time.strftime('%Y%m%d-%H%M%S')}"
     names = (path.with_name(f"{stem}-{number}" if number else stem) for number in count())
     copy = next(name for name in names if not name.exists())
     patch_file.write(copy, text)
     return copy
+
+
+def copies_of(paths: Iterable[Path]) -> list[str]:
+    """Every copy that `keep` has left beside these files."""
+    found = (path.parent.glob(f"{glob.escape(path.name)}{_COPY_INFIX}*") for path in paths)
+    return sorted({str(copy) for copies in found for copy in copies})
 
 
 def prepare(path: Path, text: str | None) -> Swap:
