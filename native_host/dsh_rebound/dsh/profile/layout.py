@@ -141,7 +141,8 @@ def without_bundles(text: str, names: set[str]) -> str:
     if not isinstance(listed, list) or not names.intersection(_strings(listed)):
         return text
     listed[:] = [name for name in _strings(listed) if name not in names]
-    return json.dumps(manifest, indent=2, ensure_ascii=False) + "\n"
+    text = json.dumps(manifest, indent=2, ensure_ascii=False) + "\n"
+    return text.encode(errors="backslashreplace").decode()  # Lone surrogates stay JSON escapes.
 
 
 def plain_manifest() -> str:

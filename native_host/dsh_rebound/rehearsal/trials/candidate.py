@@ -48,14 +48,15 @@ def _free_id(wanted: str, profile: Profile) -> str:
 def from_source(launch: Launch, profile: Profile, source: str, name: str | None) -> Candidate:
     if not source.strip():
         raise ReboundError("usage", "The plugin's source text is empty.")
-    if len(source.encode(errors="replace")) > LARGEST_SOURCE:
+    encoded = source.encode(errors="replace")
+    if len(encoded) > LARGEST_SOURCE:
         raise ReboundError("too_large", "The source text is over 1 MiB. Check it as a file.")
     suffix = "cjs" if _COMMONJS.search(source) else "mjs"
     file = Layout(launch).folder / f"rehearsed-source.{suffix}"
     plugin = Plugin(
         _free_id((name or SOURCE_ID).replace(":", "_"), profile), str(file), file, (file,)
     )
-    return Candidate([plugin], source=source)
+    return Candidate([plugin], source=encoded.decode())
 
 
 def _path(launch: Launch, name: str) -> Path:

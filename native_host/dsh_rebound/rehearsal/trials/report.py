@@ -1,5 +1,6 @@
 """Putting a verdict together, small and free of secrets."""
 
+import json
 import time
 from collections.abc import Collection, Iterable
 from typing import TypeVar
@@ -27,10 +28,15 @@ _LONGEST_MESSAGE = 1500
 _BYTES_PER_LIST = 60_000
 
 
+def _json_size(item: object) -> int:
+    text = json.dumps(msgspec.to_builtins(item), ensure_ascii=False)
+    return len(text.encode(errors="backslashreplace"))  # A path may not be UTF-8.
+
+
 def _fitting(items: list[T]) -> list[T]:
     room = _BYTES_PER_LIST
     for index, item in enumerate(items):
-        room -= len(msgspec.json.encode(item))
+        room -= _json_size(item)
         if room < 0:
             return items[:index]
     return items

@@ -29,6 +29,7 @@ _DROPPED = re.compile(
     r"|NODE_CHANNEL_.*|NODE_COMPILE_CACHE|PM2_.*|DSH_REBOUND_.*",
     re.IGNORECASE,
 )
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _PRIVATE = ("sessions", "storages", "attachments", "logs", "rebound", ".credentials.yaml", ".env")
 
 
@@ -68,6 +69,10 @@ class Scratch:
         self._mounted = tool == "bwrap"
         self._mounts: list[Mount] = []
         self._home = self._mirror(self._layout.home)
+        self._home_for_dsh = self._layout.home if self._mounted else self._home
+        if _NOT_UTF8.search(str(self._home_for_dsh)):  # Node can reach it only through a link.
+            (root / "home").symlink_to(self._home_for_dsh, target_is_directory=True)
+            self._home_for_dsh = root / "home"
         self._user = files.private_dir(root / "user")
         self._temporary = files.private_dir(root / "tmp")
 
@@ -83,7 +88,8 @@ class Scratch:
 
     def outside(self, text: str) -> str:
         """Scratch paths, as they would be in a real boot."""
-        text = text.replace(str(self._home), str(self._layout.home))
+        for home in (self._home, self._home_for_dsh):
+            text = text.replace(str(home), str(self._layout.home))
         return text.replace(str(self._user), self._launch.env.get("HOME", "~"))
 
     def _share(self, path: Path) -> None:
@@ -113,7 +119,7 @@ class Scratch:
         copy = self._mirror(path)
         files.private_dir(copy.parent)
         copy.touch(0o600)
-        copy.write_bytes(text.encode(errors="replace"))
+        copy.write_bytes(text.encode(errors="surrogateescape"))
 
     def _link(self, name: str, package: Path) -> None:
         link = self._layout.folder / "node_modules" / name
@@ -193,7 +199,7 @@ class Scratch:
         env |= dict.fromkeys(("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"), str(self._user))
         env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(self._temporary))
         return env | {
-            "DSH_HOME": str(self._layout.home if self._mounted else self._home),
+            "DSH_HOME": str(self._home_for_dsh),
             "DSH_TELEMETRY_DISABLED": "1",
             "DSH_REBOUND_REHEARSAL": "1",
         }
