@@ -238,3 +238,9 @@ def boot_until_death(box: Sandbox) -> subprocess.Popen[bytes]:
 
 def repairs(rehearser):
     return Repairs(rehearser.launch, rehearser.folder)
+
+
+def nested_aliases(levels: int = 9) -> str:
+    """A patch file of about 600 bytes. Each level makes it ten times as large when written out."""
+    lines = [f"    a{n + 1}: &a{n + 1} [{','.join([f'*a{n}'] * 10)}]\n" for n in range(levels)]
+    return "- id: nothing\n  config:\n    a0: &a0 x\n" + "".join(lines)

@@ -112,6 +112,7 @@ def test_bytes_that_are_not_utf8_are_kept(tmp_path):
     [
         ("- id: a\n- id: [b\n", "not valid YAML at line 3"),
         ("- key: hunter2\n  key: hunter3\n", "duplicate key"),
+        ("- id: a\n\tkey: hunter2\n", "line 2 .found a tab"),
         ("id: a\n", "not a YAML list"),
         ("- 3\n", "not a YAML list"),
     ],

@@ -212,8 +212,11 @@ def parse(path: Path, text: str) -> Document:
     try:
         return _Builder(path, text).build()
     except yaml.MarkedYAMLError as error:
-        where = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InvalidYamlError(path, f"is not valid YAML{where} ({error.problem})") from None
+        mark, problem = error.problem_mark, error.problem
+        where = f" at line {mark.line + 1}" if mark else ""
+        if mark and text.removeprefix(BOM).startswith("\t", mark.index):
+            problem = "found a tab where YAML needs spaces"
+        raise InvalidYamlError(path, f"is not valid YAML{where} ({problem})") from None
     except (yaml.YAMLError, UnicodeError):
         cause = "is not valid YAML (it has control characters, or is not saved as UTF-8)"
         raise InvalidYamlError(path, cause) from None
