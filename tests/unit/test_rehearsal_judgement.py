@@ -1,4 +1,4 @@
-"""Confinement at the boundary to its tools, patience, excuses, and the size of a verdict."""
+"""The confinement tools, time limits, false positives, and the size of a verdict."""
 
 import sys
 from pathlib import Path
@@ -11,9 +11,9 @@ from dsh_rebound.protocol.verdict import Finding
 from dsh_rebound.rehearsal.changes.inputs import Scanner
 from dsh_rebound.rehearsal.trials import confine, report
 from dsh_rebound.rehearsal.trials.events import Patience, Starting, beats_allowed
-from dsh_rebound.rehearsal.trials.judge import Reading
+from dsh_rebound.rehearsal.trials.judge import TrialResult
 from dsh_rebound.rehearsal.trials.plan import Plan
-from dsh_rebound.rehearsal.trials.sandbox_false_positives import excuse
+from dsh_rebound.rehearsal.trials.sandbox_false_positives import sandbox_cause
 from tests.support.corpus import write
 
 
@@ -34,7 +34,9 @@ def test_sandbox_exec_gets_a_profile_that_denies_by_default(tmp_path, monkeypatc
 
 def test_paths_reach_sandbox_exec_as_parameters():
     odd = Path('/a "b") (allow default')
-    *parameters, profile = confine.seatbelt_arguments(confine.Cell(odd, odd, (odd / "sessions",)))
+    *parameters, profile = confine.seatbelt_arguments(
+        confine.Confinement(odd, odd, (odd / "sessions",))
+    )
     assert parameters == ["-D", f"SCRATCH={odd}", "-D", f"HIDDEN_0={odd}/sessions", "-p"]
     assert "allow default" not in profile
     assert profile.endswith('(deny file-read* (subpath (param "HIDDEN_0")))')
@@ -65,7 +67,7 @@ def test_a_plugin_that_something_can_still_wake_gets_longer(holds, online, beats
 
 
 @pytest.mark.parametrize(
-    ("message", "tool", "excused"),
+    ("message", "tool", "expected"),
     [
         ("TypeError: fetch failed", "bwrap", True),
         ("Error: BOT_TOKEN looks wrong", "bwrap", True),
@@ -77,9 +79,9 @@ def test_a_plugin_that_something_can_still_wake_gets_longer(holds, online, beats
         ("TypeError: x is not a function", "bwrap", False),
     ],
 )
-def test_only_what_the_rehearsal_withheld_is_an_excuse(message, tool, excused):
+def test_only_what_the_rehearsal_withheld_is_blamed_on_the_sandbox(message, tool, expected):
     finding = Finding("p", "fatal", "crash", "smoke", 1, message)
-    assert (excuse(finding, tool, False, {"BOT_TOKEN"}) is not None) == excused
+    assert (sandbox_cause(finding, tool, False, {"BOT_TOKEN"}) is not None) == expected
 
 
 def test_a_verdict_is_small_keeps_the_fatal_finding_and_hides_secrets(tmp_path):
@@ -89,7 +91,7 @@ def test_a_verdict_is_small_keeps_the_fatal_finding_and_hides_secrets(tmp_path):
     plan = Plan(launch, Scanner().scan(launch), None, 2, 0, Patience())
     findings = [Finding(f"p{n}", "warning", "error", "apply", 1, "错" * 8000) for n in range(299)]
     findings.append(Finding("p299", "fatal", "crash", "smoke", 1, "with my-own-value"))
-    verdict = report.verdict(plan, findings, {}, Reading(), ["my-own-value"], 0)
+    verdict = report.verdict(plan, findings, {}, TrialResult(), ["my-own-value"], 0)
     assert len(msgspec.json.encode(verdict)) < 130_000
     assert (verdict.outcome, verdict.findings[0].message) == ("fatal", "with [redacted]")
     assert verdict.omitted == 600 - len(verdict.findings) - len(verdict.plugins)

@@ -1,1 +1,1 @@
-"""Trial boots, their watcher, diagnosis and the last good profile."""
+"""Trial boots, and watching for the changes that call for one."""

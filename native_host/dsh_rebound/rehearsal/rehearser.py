@@ -1,4 +1,4 @@
-"""One instance's rehearsals: when to run one, whom to give it to, and what to remember."""
+"""One instance's rehearsals: starting them, sharing them among callers, and caching verdicts."""
 
 import asyncio
 import logging
@@ -39,7 +39,7 @@ class GoodConfig(Protocol):
     def remember(self, config: dict[Path, str | None], late: set[str]) -> None: ...
 
 
-class _Terms(msgspec.Struct, frozen=True):
+class _Options(msgspec.Struct, frozen=True):
     rounds: int
     smoke_ms: int
     exempt: tuple[str, ...]
@@ -47,7 +47,7 @@ class _Terms(msgspec.Struct, frozen=True):
 
 class _Cached(msgspec.Struct, frozen=True):
     fingerprint: Fingerprint
-    terms: _Terms
+    options: _Options = msgspec.field(name="terms")
     verdict: Verdict
 
 
@@ -59,12 +59,12 @@ class _State(msgspec.Struct):
 
 
 class _Job:
-    """A rehearsal that lasts for as long as anyone waits for it."""
+    """A rehearsal. It is cancelled when its last caller stops waiting."""
 
     task: asyncio.Task[Verdict]
 
-    def __init__(self, label: str, plan: Plan, terms: _Terms) -> None:
-        self.label, self.plan, self.terms = label, plan, terms
+    def __init__(self, label: str, plan: Plan, options: _Options) -> None:
+        self.label, self.plan, self.options = label, plan, options
         self.waiters = 0
         self.cancelled = threading.Event()
 
@@ -95,12 +95,12 @@ class Rehearser:
         self._file = folder / "rehearsal.json"
         try:
             self._state = files.load(self._file, _State, 1) or _State()
-        except ReboundError as error:  # All of it can be found out again.
+        except ReboundError as error:  # The file is only a cache.
             log.warning("%s Starting afresh.", error.message)
             self._state = _State()
         self._scanner = Scanner(self._state.loaded)
         self._jobs: list[_Job] = []
-        self._turn, self._saving = asyncio.Lock(), asyncio.Lock()
+        self._one_at_a_time, self._saving = asyncio.Lock(), asyncio.Lock()
         self._watching = False
         self._unavailable: str | None = None
         self._rescan: asyncio.Task[Inputs] | None = None
@@ -116,7 +116,7 @@ class Rehearser:
             scope = [str(path) for path, text in inputs.config.items() if text is not None]
             scope += list(inputs.profile.plugins)[:200]
             verdict = self._cached(inputs)
-        if (verdict and self._scanner.moved()) or (inputs is None and self._state.cached):
+        if (verdict and self._scanner.changed()) or (inputs is None and self._state.cached):
             verdict = None
             self._rescan_soon()
         queue = [job.label for job in self._jobs]
@@ -146,19 +146,19 @@ class Rehearser:
         by_person: bool,
     ) -> Verdict:
         """Rehearse now: everything, one plugin by ID, name or path, or a plugin's source text."""
-        terms = self._terms(rounds, smoke_ms)
+        options = self._options(rounds, smoke_ms)
         if plugin is not None and (not plugin.strip() or "\0" in plugin or len(plugin) > 4096):
             raise ReboundError("usage", "Name a plugin by its ID, its package or its path.")
         inputs = await self._scan()
         if inputs.refused:  # The plugin may be named in a file that was not read.
-            return await self._rehearse(inputs, terms, _WHOLE_PROFILE, by_person=by_person)
+            return await self._rehearse(inputs, options, _WHOLE_PROFILE, by_person=by_person)
         subject, extra = await asyncio.to_thread(self._subject, inputs, plugin, source)
         if subject:  # Asking for a plugin by name overrides its exemption.
-            exempt = (n for n in terms.exempt if set(subject).isdisjoint(inputs.profile.named(n)))
-            terms = replace(terms, exempt=tuple(exempt))
+            exempt = (n for n in options.exempt if set(subject).isdisjoint(inputs.profile.named(n)))
+            options = replace(options, exempt=tuple(exempt))
         label = plugin or (candidate.SOURCE_ID if source else _WHOLE_PROFILE)
-        verdict = await self._rehearse(inputs, terms, label, by_person=by_person, extra=extra)
-        return verdict if subject is None else report.about(verdict, subject)
+        verdict = await self._rehearse(inputs, options, label, by_person=by_person, extra=extra)
+        return verdict if subject is None else report.only_for(verdict, subject)
 
     async def gate(self, *, by_person: bool) -> Verdict | None:
         """The verdict on what a restart would boot. None if nothing has changed."""
@@ -170,13 +170,13 @@ class Rehearser:
                 return None
             if verdict := self._cached(inputs):
                 return verdict
-            await self._rehearse(inputs, self._terms(), _WHOLE_PROFILE, by_person=by_person)
+            await self._rehearse(inputs, self._options(), _WHOLE_PROFILE, by_person=by_person)
         if verdict := self._cached(await self._scan()):
             return verdict
         raise ReboundError("cannot_rehearse", "The profile kept changing while it was rehearsed.")
 
     async def take_stock(self) -> None:
-        """See the profile as it is now, so that a later edit can be told from it."""
+        """Scan the profile now, so that a later edit is seen as a change."""
         await self._scan()
 
     async def mark_good(self, booted_at: float) -> None:
@@ -186,16 +186,16 @@ class Rehearser:
         earlier = [state.baseline] if state.baseline else []
         inputs = baseline.as_booted(history, booted_at, earlier)
         late = baseline.late_files(inputs, booted_at, earlier)
-        state.baseline = baseline.bless(inputs, late, booted_at)
+        state.baseline = baseline.fingerprint_at_boot(inputs, late, booted_at)
         cached = state.cached
         if cached and inputs.matches(cached.fingerprint) and inputs.matches(state.baseline):
-            state.cached = replace(cached, verdict=report.survived(cached.verdict))
+            state.cached = replace(cached, verdict=report.after_good_boot(cached.verdict))
         await asyncio.to_thread(self._last_good.remember, inputs.config, late)
         await self._save()
         self._on_change()
 
     async def catch_up(self) -> None:
-        """Rehearse what changed before anyone watched, so that no click has to wait for it."""
+        """Rehearse changes made while nothing was watching, so that a restart need not wait."""
         if self._settings().watch and not await asyncio.to_thread(confine.why_unconfined):
             await self._in_background(await self._scan())
 
@@ -205,13 +205,13 @@ class Rehearser:
         try:
             while True:
                 if self._unavailable is None and self._settings().watch:
-                    await self._watch_while_wanted()
+                    await self._watch_while_enabled()
                 self._set_watching(False)
                 await asyncio.sleep(1)
         finally:
             self._watching = False
 
-    def _terms(self, rounds: int | None = None, smoke_ms: int | None = None) -> _Terms:
+    def _options(self, rounds: int | None = None, smoke_ms: int | None = None) -> _Options:
         given = {"rounds": rounds, "smoke_ms": smoke_ms}
         chosen = msgspec.structs.asdict(self._settings())
         try:
@@ -220,7 +220,7 @@ class Rehearser:
         except msgspec.ValidationError as error:
             message = f"Use 1 to 4 rounds and a smoke run of 0 to 60000 ms ({error})."
             raise ReboundError("usage", message) from error
-        return _Terms(valid.rounds, valid.smoke_ms, valid.exempt)
+        return _Options(valid.rounds, valid.smoke_ms, valid.exempt)
 
     def _subject(
         self, inputs: Inputs, plugin: str | None, source: str | None
@@ -241,9 +241,9 @@ class Rehearser:
     def _rescan_soon(self) -> None:
         with suppress(RuntimeError):  # no event loop
             if self._rescan is None or self._rescan.done():
-                self._rescan = asyncio.get_running_loop().create_task(self._rescan_and_tell())
+                self._rescan = asyncio.get_running_loop().create_task(self._rescan_and_notify())
 
-    async def _rescan_and_tell(self) -> Inputs:
+    async def _rescan_and_notify(self) -> Inputs:
         inputs = await self._scan()
         self._on_change()
         return inputs
@@ -255,7 +255,9 @@ class Rehearser:
 
     def _cached(self, inputs: Inputs) -> Verdict | None:
         cached = self._state.cached
-        current = cached and cached.terms == self._terms() and inputs.matches(cached.fingerprint)
+        current = (
+            cached and cached.options == self._options() and inputs.matches(cached.fingerprint)
+        )
         return cached.verdict if cached and current else None
 
     async def _save(self) -> None:
@@ -266,7 +268,7 @@ class Rehearser:
     async def _rehearse(
         self,
         inputs: Inputs,
-        terms: _Terms,
+        options: _Options,
         label: str,
         *,
         by_person: bool,
@@ -277,17 +279,17 @@ class Rehearser:
         if why and not by_person and not inputs.refused:  # A refusal boots nothing.
             raise ReboundError("cannot_rehearse", f"{why} Only a person can start one unconfined.")
         for job in self._jobs:
-            same = job.terms == terms and job.plan.candidate == extra
+            same = job.options == options and job.plan.candidate == extra
             if same and inputs.matches(job.plan.inputs.fingerprint) and not job.cancelled.is_set():
                 return await job.join()
         if len(self._jobs) >= _LONGEST_QUEUE:
             raise ReboundError(
                 "cannot_rehearse", "Too many rehearsals are waiting. Try again soon."
             )
-        off = frozenset(each for name in terms.exempt for each in inputs.profile.named(name))
+        off = frozenset(each for name in options.exempt for each in inputs.profile.named(name))
         tool = None if why else confine.tool()
-        plan = Plan(self.launch, inputs, tool, terms.rounds, terms.smoke_ms, self.patience)
-        job = _Job(label, replace(plan, candidate=extra, off=off, background=background), terms)
+        plan = Plan(self.launch, inputs, tool, options.rounds, options.smoke_ms, self.patience)
+        job = _Job(label, replace(plan, candidate=extra, off=off, background=background), options)
         job.task = asyncio.create_task(self._run(job))
         self._jobs.append(job)
         job.task.add_done_callback(lambda _: self._finished(job))
@@ -304,7 +306,7 @@ class Rehearser:
         return investigation.run(), investigation.loaded
 
     async def _run(self, job: _Job) -> Verdict:
-        async with self._turn:
+        async with self._one_at_a_time:
             before = await self._scan()
             began = time.time()
             work = asyncio.ensure_future(asyncio.to_thread(self._investigate, job))
@@ -312,15 +314,19 @@ class Rehearser:
                 verdict, loaded = await asyncio.shield(work)
             except asyncio.CancelledError:
                 job.cancelled.set()
-                await asyncio.gather(work, return_exceptions=True)  # Its DSH is gone after this.
+                await asyncio.gather(
+                    work, return_exceptions=True
+                )  # Waits for the trial DSH to end.
                 raise
         if job.plan.candidate is None:
-            self._scanner.learn(loaded)
+            self._scanner.track(loaded)
             after, planned = await self._scan(), job.plan.inputs.fingerprint
             # The times also expose an edit that was taken back while the trial ran.
-            steady = all(after.changed_at.get(p) == before.changed_at.get(p) for p in planned.files)
-            if steady and before.matches(planned) and job.terms == self._terms():
-                self._state.cached = _Cached(replace(planned, at=began), job.terms, verdict)
+            unchanged = all(
+                after.changed_at.get(p) == before.changed_at.get(p) for p in planned.files
+            )
+            if unchanged and before.matches(planned) and job.options == self._options():
+                self._state.cached = _Cached(replace(planned, at=began), job.options, verdict)
                 await self._save()
         return verdict
 
@@ -329,7 +335,7 @@ class Rehearser:
             self._watching = watching
             self._on_change()
 
-    async def _watch_while_wanted(self) -> None:
+    async def _watch_while_enabled(self) -> None:
         seen = await self._scan()
         pending: asyncio.Task[None] | None = None
         try:
@@ -337,10 +343,10 @@ class Rehearser:
                 launch, folders = self.launch, await asyncio.to_thread(self._scanner.folders)
                 self._set_watching(True)
                 async with aclosing(watcher.ticks(folders)) as ticks:
-                    async for stirred in ticks:
+                    async for changed in ticks:
                         if not self._settings().watch or launch is not self.launch:
                             break
-                        if not stirred and self._scanner.latest is seen:
+                        if not changed and self._scanner.latest is seen:
                             continue
                         inputs = await self._scan()
                         if not inputs.matches(seen.fingerprint):
@@ -351,7 +357,9 @@ class Rehearser:
                             seen = inputs
                             break
                 if launch.command.program != self.launch.command.program:
-                    seen = await self._scan()  # Another DSH has booted. That is no edit.
+                    seen = (
+                        await self._scan()
+                    )  # A different DSH has booted: not an edit to rehearse.
         finally:
             if pending:
                 pending.cancel()
@@ -361,9 +369,9 @@ class Rehearser:
         self._on_change()
         if not self._known_good(inputs) and self._cached(inputs) is None:
             try:
-                terms = self._terms()
+                options = self._options()
                 await self._rehearse(
-                    inputs, terms, _WHOLE_PROFILE, by_person=False, background=True
+                    inputs, options, _WHOLE_PROFILE, by_person=False, background=True
                 )
             except ReboundError as error:
                 log.warning("A rehearsal after a change failed: %s", error.message)

@@ -1,1 +1,1 @@
-"""The ways back from a profile that does not boot: diagnosis, safe mode and rollback."""
+"""Repairing a profile that does not boot: diagnosis, safe mode and rollback."""

@@ -20,13 +20,14 @@ def _names(plugins: list[str]) -> str:
 
 
 def diagnose(log: str, launch: Launch, last_change: Change | None) -> Diagnosis:
-    """It reads the profile, so call it in a thread."""
+    """Explain a failure from DSH's output. It reads the profile, so call it in a thread."""
     layout, disk = Layout(launch), Disk()
     profile = read_profile(layout)
     owned = {name: plugin_files(disk, layout, plugin) for name, plugin in profile.plugins.items()}
     log = boot_output.last_boot(printable(log[-_LOG_READ:]))
     fatal = [problem for problem in boot_output.problems(log) if problem.fatal]
-    # Earlier attempts can be in the log too. One refusal names several plugins.
+    # The log can hold earlier boots, so only the last problem counts. But when DSH refuses to
+    # start, it lists several plugins, each as a problem.
     refusal = ("required", "waiting")
     latest = (
         [p for p in fatal if p.kind in refusal]
@@ -38,7 +39,9 @@ def diagnose(log: str, launch: Launch, last_change: Change | None) -> Diagnosis:
 
     if latest:
         lines = list(
-            dict.fromkeys(line for p in latest for line in blame.brief(p.text).split("\n"))
+            dict.fromkeys(
+                line for p in latest for line in blame.without_foreign_frames(p.text).split("\n")
+            )
         )
         first = lines[0].removeprefix("dsh: ")
         if latest[0].kind == "config":
@@ -46,7 +49,7 @@ def diagnose(log: str, launch: Launch, last_change: Change | None) -> Diagnosis:
         else:
             summary = f"{_names(blamed) or 'Something'} stopped DSH: {first}"
     else:
-        lines = blame.brief(log).split("\n")[-10:] if log.strip() else []
+        lines = blame.without_foreign_frames(log).split("\n")[-10:] if log.strip() else []
         up = boot_output.became_ready(log) or not lines
         summary = f"DSH {'stopped' if up else 'did not finish starting'}, and did not say why."
 

@@ -1,4 +1,4 @@
-"""The ways back from a profile that does not boot: safe mode and rollback."""
+"""Repairing a profile that does not boot: safe mode and rollback."""
 
 from contextlib import suppress
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The last config that booted, and the way back to it.
+"""Storing the last config that booted, and rolling back to it.
 
 Patch files can hold API keys, so the copy stays in DSH's home and not among our own state.
 """
@@ -12,7 +12,7 @@ from dsh_rebound.base import files
 from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.base.redact import redact
 from dsh_rebound.dsh.profile import patch_file
-from dsh_rebound.dsh.profile.layout import Layout, essence
+from dsh_rebound.dsh.profile.layout import Layout, comparable_text
 from dsh_rebound.protocol.verdict import Rollback
 from dsh_rebound.repair import records, swap
 
@@ -47,7 +47,7 @@ class LastGood:
         return {
             Path(path): None if raw is None else raw.decode(errors="surrogateescape")
             for path, raw in (snapshot.files.items() if snapshot else ())
-            if Path(path) in self._layout.config  # never a path that the file alone vouches for
+            if Path(path) in self._layout.config  # An edited snapshot can't name other files.
         }
 
     def remember(self, config: Config) -> None:
@@ -59,12 +59,14 @@ class LastGood:
         found = {}
         for path, good in self.config().items():
             now = swap.users_part(path, displaced.get(path, patch_file.read(path)))
-            if essence(self._layout, path, now) != essence(self._layout, path, good):
+            if comparable_text(self._layout, path, now) != comparable_text(
+                self._layout, path, good
+            ):
                 found[path] = now, good
         return found
 
     def preview(self, displaced: Config, secrets: list[str]) -> Rollback:
-        """`displaced` stands in for the files that safe mode has set aside."""
+        """`displaced` holds the user's text of the files that safe mode has set aside."""
         can_undo = self._undo.exists() or self._old_undo.exists()
         try:
             differences = self._differences(displaced)
@@ -120,7 +122,7 @@ class LastGood:
             raise ReboundError("not_found", "There is no rollback to undo.")
         if gone := [each.kept_as for each in record.swaps if not swap.restorable(each)]:
             raise ReboundError("not_found", f"The rollback can't be undone: {gone[0]} is gone.")
-        kept = [swap.keep(Path(each.path)) for each in record.swaps if swap.edited(each)]
+        kept = [swap.copy_beside(Path(each.path)) for each in record.swaps if swap.edited(each)]
         for each in record.swaps:
             swap.restore(each)
         records.remove(self._undo, self._old_undo)

@@ -142,7 +142,7 @@ def leave_everywhere(homes: Iterable[Path], folders: list[Path]) -> list[Ended]:
                 known.append(Path(note.home))
     ended = [_leave([folder / _OLD_RECORD], [], []) for folder in folders]
     for home in dict.fromkeys(known):
-        # Newest last, as profiles share the home's patch file.
+        # Profiles share the home's patch file, so their swaps are undone from newest to oldest.
         stored = sorted(bridge.folder(home).glob("safe-mode-*.json"), key=os.path.getmtime)
         patches = [home / PATCH_NAME, *home.glob(f"profiles/*/{PATCH_NAME}")]
         ended.append(_leave(stored, patches, list(home.glob("profiles/*/package.json"))))
@@ -178,23 +178,23 @@ class SafeMode:
         return {}
 
     def enter(self, blamed: list[str], good: dict[Path, str | None]) -> list[str]:
-        """Adds to what is already off. If no name is one of the user's, all plugins go."""
+        """Adds to what is already off. If no blamed name is known, all plugins go off."""
         record, layout = self._load(), self._layout
         files.save(self._home_note, _HomeNote(1, str(layout.home)))
-        mended = False
+        replaced = False
         for path in (layout.manifest, *layout.patches):
             if not _readable(layout, path, patch_file.read(path)):
                 plain = plain_manifest() if path == layout.manifest else "[]\n"
                 self._swap(record, path, good.get(path) or plain, str(path))
-                mended = True
+                replaced = True
         profile = read_profile(layout)
 
         known = [n for n in blamed if profile.named(n) or n in profile.rows or n in profile.bundles]
         if known:
             ids = [each for name in known for each in profile.named(name) or [name]]
             bundles = set(known) & set(profile.bundles)
-        elif mended and good:
-            ids, bundles = [], set()  # The broken file explains it, and its stand-in has booted.
+        elif replaced and good:
+            ids, bundles = [], set()  # The broken file is the cause, and is replaced.
         else:
             ids, bundles = list(profile.plugins), set(profile.bundles)
         self._switch_off(record, profile, ids, bundles)
@@ -205,7 +205,7 @@ class SafeMode:
     ) -> None:
         layout = self._layout
         plugins = [profile.plugins[name] for name in ids if name in profile.plugins]
-        # One of DSH's own plugins can't be done without, but the user's changes to it can.
+        # DSH needs its own plugins, so for those only the user's changes are taken out.
         reconfigured = {name for name in ids if name not in profile.plugins}
         sources = {path for name in reconfigured for path, _ in profile.rows.get(name, ())}
         bundles |= {name for name, paths in profile.bundles.items() if sources.intersection(paths)}
@@ -222,7 +222,7 @@ class SafeMode:
             if new != text:
                 self._swap(record, path, new, *labels)
 
-        last = layout.patches[-1]  # Its rows outrank all others.
+        last = layout.patches[-1]  # Its rows override all others.
         mentioned = {path for plugin in plugins for path, _ in profile.rows[plugin.id]}
         path = last if mentioned.intersection(layout.overlays) else layout.home_patch
         record.blocks = list(dict.fromkeys([*record.blocks, str(path)]))

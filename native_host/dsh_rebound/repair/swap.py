@@ -21,7 +21,7 @@ class Swap(msgspec.Struct, frozen=True):
     kept_as: str | None
     """None if there was no such file."""
     written: str
-    """A digest of the stand-in, to tell whether the user has edited it since."""
+    """A digest of the replacement, to tell whether the user has edited it since."""
 
     def __post_init__(self) -> None:
         if self.kept_as and not self.kept_as.startswith(f"{self.path}{_COPY_INFIX}"):
@@ -37,7 +37,7 @@ def users_part(path: Path, text: str | None) -> str | None:
 
 
 def _put(path: Path, text: str | None) -> None:
-    """Our rows, such as the bridge's, stay as they are now."""
+    """Write the text, but keep our rows that the file has now, such as the bridge's."""
     if path.suffix != ".json":
         ours = patch_file.own_rows(path, patch_file.read(path))
         with suppress(ReboundError):
@@ -49,7 +49,7 @@ def _digest(path: Path, text: str | None) -> str:
     return digest(repr(users_part(path, text)))
 
 
-def keep(path: Path) -> Path | None:
+def copy_beside(path: Path) -> Path | None:
     """Copy a file to a new name beside it."""
     text = patch_file.read(path)
     if text is None:
@@ -62,14 +62,14 @@ def keep(path: Path) -> Path | None:
 
 
 def copies_of(paths: Iterable[Path]) -> list[str]:
-    """Every copy that `keep` has left beside these files."""
+    """Every copy that `copy_beside` has left beside these files."""
     found = (path.parent.glob(f"{glob.escape(path.name)}{_COPY_INFIX}*") for path in paths)
     return sorted({str(copy) for copies in found for copy in copies})
 
 
 def prepare(path: Path, text: str | None) -> Swap:
-    """Store what this returns before calling `apply`, so that a crash in between loses nothing."""
-    copy = keep(path)
+    """Copy the file. Store the result before `apply`, so that a crash in between loses nothing."""
+    copy = copy_beside(path)
     return Swap(str(path), str(copy) if copy else None, _digest(path, text))
 
 

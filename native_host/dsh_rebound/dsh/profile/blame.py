@@ -1,4 +1,4 @@
-"""From an error's text to the plugin, file and line behind it."""
+"""Finding the plugin, file and line that an error's text points to."""
 
 import os
 import re
@@ -17,8 +17,8 @@ _FOREIGN_FRAME = re.compile(
 )
 
 
-def place(text: str, plugin: Plugin | None) -> tuple[str | None, int | None]:
-    """The topmost place in the plugin's code, or else in any but DSH's and Node's."""
+def location(text: str, plugin: Plugin | None) -> tuple[str | None, int | None]:
+    """The file and line of the plugin's top frame, or else of any outside DSH and Node."""
     main = str(plugin.files[0]) if plugin and plugin.files else None
     if importer := _IMPORTER.search(text):
         return (main if importer[1].endswith(("/", "\\")) else importer[1]), None
@@ -29,7 +29,7 @@ def place(text: str, plugin: Plugin | None) -> tuple[str | None, int | None]:
     return next(own, places[0] if places else (main, None))
 
 
-def brief(text: str) -> str:
+def without_foreign_frames(text: str) -> str:
     """An error without the stack frames of DSH and Node."""
     lines = text.strip().split("\n")
     foreign = (line.lstrip().startswith(("at ", "... ")) for line in lines)
@@ -51,7 +51,7 @@ def mentioned(text: str, plugins: Iterable[Plugin], owned: Mapping[str, list[str
 
 
 def culprits(problem: Problem, profile: Profile, owned: Mapping[str, list[str]]) -> list[str]:
-    """The user's plugins, or the IDs that the user's rows reconfigure, behind a problem."""
+    """The IDs that caused a problem: the user's plugins, or DSH's own that the user changed."""
     if problem.kind == "config":
         return []
     if problem.kind == "waiting":

@@ -1,4 +1,4 @@
-"""The places where DSH keeps credentials, and stand-ins for them."""
+"""The places where DSH keeps credentials, and dummy values to use in their place."""
 
 import json
 import re
@@ -36,7 +36,7 @@ def env_text(values: dict[str, str]) -> str:
 
 
 def dummies(values: dict[str, str]) -> dict[str, str]:
-    """A stand-in for each value that is, or holds, a secret."""
+    """A dummy for each value that is, or holds, a secret."""
     hidden = {name: redact(value).replace(MARK, DUMMY) for name, value in values.items()}
     hidden |= {name: DUMMY for name, value in values.items() if is_secret(name, value)}
     return {name: value for name, value in hidden.items() if DUMMY in value}
@@ -84,7 +84,10 @@ def _stamp(path: Path) -> tuple[int, int] | None:
 
 
 class SecretWatch:
-    """The secrets of running DSHs. A key that is added later joins them, and none is forgotten."""
+    """Call it to get the secrets of every included launch, and those they have had before.
+
+    A launch's files are read again when they change.
+    """
 
     def __init__(self) -> None:
         self._launches: dict[Path, tuple[Launch, list[Path]]] = {}
@@ -94,7 +97,7 @@ class SecretWatch:
     def include(self, launch: Launch) -> None:
         layout = Layout(launch)
         if self._launches.get(layout.folder, (None,))[0] != launch:
-            self()  # the secrets of the launch that this one replaces
+            self()  # Collects the secrets of the launch that this one replaces.
             self._launches[layout.folder] = launch, _secret_files(layout)
             self._stamps.pop(layout.folder, None)
 

@@ -37,7 +37,7 @@ def _signature(path: str) -> _Signature:
     return changed, found.st_mtime_ns, found.st_size, found.st_ino, found.st_mode
 
 
-def _too_young(signature: _Signature) -> bool:
+def _just_written(signature: _Signature) -> bool:
     """A second write within one tick of the file system's clock would leave the same times."""
     if signature is None:
         return False
@@ -50,7 +50,7 @@ class Disk:
 
     def __init__(self, earlier: "Disk | None" = None) -> None:
         self.seen: dict[str, _Signature] = {}
-        self._young: set[str] = set()
+        self._just_written: set[str] = set()
         self._contents: dict[str, tuple[_Signature, Content]] = {}
         self._known = earlier._contents if earlier else {}
 
@@ -58,18 +58,18 @@ class Disk:
         name = str(path)
         if name not in self.seen:
             self.seen[name] = _signature(name)
-            if _too_young(self.seen[name]):
-                self._young.add(name)
+            if _just_written(self.seen[name]):
+                self._just_written.add(name)
         return self.seen[name]
 
-    def moved(self) -> bool:
+    def changed(self) -> bool:
         return any(_signature(path) != signature for path, signature in self.seen.items())
 
     def still_valid(self) -> bool:
-        return not self._young and not self.moved()
+        return not self._just_written and not self.changed()
 
     def changed_at(self, path: Path | str) -> float:
-        """For a missing file: the last time that it can have been removed."""
+        """When the file last changed. For a missing one, when its nearest folder last changed."""
         found = self.look(path)
         for parent in () if found else Path(path).parents:
             if found := _signature(str(parent)):
@@ -83,7 +83,7 @@ class Disk:
             return None
         known = self._contents.get(name) or self._known.get(name)
         content = known[1] if known and known[0] == signature else self._read(name, signature)
-        if name not in self._young:
+        if name not in self._just_written:
             self._contents[name] = signature, content
         return content
 
@@ -115,7 +115,7 @@ class Disk:
         return queue
 
     def scripts_under(self, root: Path, limit: int) -> list[str]:
-        """Shallowest first. Data is left out: plugins write their own while they run."""
+        """The scripts in a folder, shallowest first. Data files change as a plugin runs."""
         found: list[str] = []
         folders = [root]
         for folder in folders:

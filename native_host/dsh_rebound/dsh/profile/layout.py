@@ -24,7 +24,7 @@ _VENDOR = "@deepseek-ai/"
 _WEB_BUNDLES = ["@deepseek-ai/dsh-base", "@deepseek-ai/dsh-web-app"]
 
 Look = Callable[[Path], object]
-"""Told of each path before it is consulted, so that a caller can tell when to read again."""
+"""Called with each path before it is read, so that the caller can watch it for changes."""
 
 
 class Layout:
@@ -38,7 +38,7 @@ class Layout:
         self.home_patch = self.home / PATCH_NAME
         self.overlays = [_joined(Path(launch.cwd), name) for name in launch.command.patches]
         self.patches = [self.folder / PATCH_NAME, self.home_patch, *self.overlays]
-        """In the order applied: the last word wins."""
+        """In the order that DSH applies them: a later file overrides an earlier one."""
         self.config = [self.manifest, self.folder / "compatibility.json", *self.patches]
         self.locks = [self.folder / "pnpm-lock.yaml", self.folder / "package-lock.json"]
         self.env_files = [self.home / ".env", Path(launch.cwd, ".env")]
@@ -62,14 +62,14 @@ class Plugin(msgspec.Struct, frozen=True):
 class Profile(msgspec.Struct):
     plugins: dict[str, Plugin]
     rows: dict[str, list[tuple[Path, Row]]]
-    """What the user's files say about each ID, DSH's own plugins included."""
+    """The user's rows for each ID, with their files. IDs of DSH's own plugins are included."""
     bundles: dict[str, list[Path]]
     """The user's bundles, each with its manifest and patch files."""
     over_limit: dict[Path, str] = {}
     """The patch files that are too large or too deep to read, each with the reason."""
 
     def named(self, name: str) -> list[str]:
-        """The IDs that go by this ID, module or bundle name."""
+        """The IDs of the plugins that have this ID, module or bundle name."""
         return [p.id for p in self.plugins.values() if name in (p.id, p.module, p.bundle)]
 
     def switched_off(self, plugin: str) -> bool:
@@ -151,8 +151,8 @@ def plain_manifest() -> str:
     return json.dumps(manifest, indent=2) + "\n"
 
 
-def essence(layout: Layout, path: Path, text: str | None) -> str | None:
-    """What counts in a config file. None if it says no more than DSH's default plus our bridge."""
+def comparable_text(layout: Layout, path: Path, text: str | None) -> str | None:
+    """A config file's text without our bridge, for comparing. None if that is DSH's default."""
     if text is None:
         return None
     if path == layout.manifest and valid_manifest(text):
@@ -197,7 +197,7 @@ def find_package(layout: Layout, name: str, near: Path | None, look: Look) -> Pa
 
 
 def _owning_package(file: Path, look: Look) -> Path | None:
-    """A plugin file that merely lies inside some project does not own that project."""
+    """The folder of the nearest package, if that is a DSH plugin or exports this file."""
     for folder in file.parents[:3]:
         look(folder / "package.json")
         if manifest := read_manifest(folder / "package.json"):
@@ -209,7 +209,7 @@ def _owning_package(file: Path, look: Look) -> Path | None:
 def locate(
     layout: Layout, module: str, origin: Path, near: Path | None, look: Look
 ) -> tuple[tuple[Path, ...], Path | None]:
-    """The files and the package folder behind a row's `name`."""
+    """The files and the package folder that a row's `name` refers to."""
     files: list[Path] = []
     if "\0" in module or module.startswith("cordis:"):
         return (), None

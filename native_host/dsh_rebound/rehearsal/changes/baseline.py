@@ -1,4 +1,4 @@
-"""What is known to have booted."""
+"""The fingerprint of the last good boot, which later scans are compared with."""
 
 from collections.abc import Iterable
 
@@ -21,7 +21,8 @@ def as_booted(history: list[Inputs], booted_at: float, earlier: list[Fingerprint
     return history[-1]
 
 
-def bless(inputs: Inputs, late: set[str], booted_at: float) -> Fingerprint:
+def fingerprint_at_boot(inputs: Inputs, late: set[str], booted_at: float) -> Fingerprint:
+    """The `late` files, and the plugins that use them, will count as changed."""
     now = inputs.fingerprint
     plugins = {
         name: digest

@@ -18,7 +18,7 @@ from dsh_rebound.dsh.profile.disk import Disk, digest
 from dsh_rebound.dsh.profile.layout import (
     Layout,
     Profile,
-    essence,
+    comparable_text,
     read_profile,
 )
 from dsh_rebound.dsh.profile.plugin_files import plugin_files
@@ -30,7 +30,7 @@ _MOST_LOADED = 2000
 
 class Fingerprint(msgspec.Struct, frozen=True):
     files: dict[str, str]
-    """A digest for each file that exists and says something."""
+    """A digest for each file that exists and differs from DSH's default."""
     plugins: dict[str, str]
     """A digest of each ID's own rows and files."""
     at: float
@@ -47,13 +47,13 @@ class Inputs(msgspec.Struct):
     """Each plugin's files."""
     changed_at: dict[str, float]
     program: list[Path]
-    touched: tuple[float, str]
+    dependency_change: tuple[float, str]
     """The latest change among the dependencies' files that trial boots have loaded."""
     confirmed: float
     """When the disk was last seen to be like this."""
 
     def matches(self, earlier: Fingerprint) -> bool:
-        return self.fingerprint.files == earlier.files and self.touched[0] < earlier.at
+        return self.fingerprint.files == earlier.files and self.dependency_change[0] < earlier.at
 
     def change_since(self, earlier: Fingerprint) -> Change | None:
         if self.matches(earlier):
@@ -61,9 +61,9 @@ class Inputs(msgspec.Struct):
         now = self.fingerprint
         paths = {path for path, _ in now.files.items() ^ earlier.files.items()}
         times = [(self.changed_at.get(path, 0.0), path) for path in paths]
-        at, file = max(times or [self.touched])
+        at, file = max(times or [self.dependency_change])
         plugins = [
-            name for name, print_ in now.plugins.items() if earlier.plugins.get(name) != print_
+            name for name, current in now.plugins.items() if earlier.plugins.get(name) != current
         ]
         return Change(plugins, file, at)
 
@@ -77,7 +77,7 @@ def program_files(launch: Launch) -> list[Path]:
 
 
 class Scanner:
-    """Safe to call from any thread."""
+    """Reads a profile's inputs, again only if a file has changed. Any thread may call it."""
 
     def __init__(self, loaded: Iterable[str] = ()) -> None:
         self.loaded = list(loaded)
@@ -90,11 +90,11 @@ class Scanner:
     def latest(self) -> Inputs | None:
         return self.history[-1] if self.history else None
 
-    def moved(self) -> bool:
-        return self._disk.moved()
+    def changed(self) -> bool:
+        return self._disk.changed()
 
     def folders(self) -> set[str]:
-        """Where a change to any input would show. None of them needs watching in depth."""
+        """The folders to watch, without their subfolders, to notice a change to any input."""
         seen = self._disk.seen
         folders = set(filter(os.path.isdir, seen))
         for parent in {Path(path).parent for path in seen}:
@@ -102,7 +102,7 @@ class Scanner:
         links = (Path(path) for path in seen if seen[path] and Path(path).is_symlink())
         return folders | {str(link.resolve().parent) for link in links}
 
-    def learn(self, loaded: Iterable[str]) -> None:
+    def track(self, loaded: Iterable[str]) -> None:
         """Follow these files too: a dependency tree is too large to follow whole."""
         self.loaded = list(dict.fromkeys([*loaded, *self.loaded]))[:_MOST_LOADED]
 
@@ -130,7 +130,7 @@ class Scanner:
         for path in layout.config:
             try:
                 config[path] = patch_file.read(path)
-                text = essence(layout, path, config[path])
+                text = comparable_text(layout, path, config[path])
             except ReboundError as error:
                 refused[path], text = error.message, repr(disk.content(path))
             if text is not None:
@@ -138,7 +138,7 @@ class Scanner:
             before = self.latest
             same = before and before.fingerprint.files.get(str(path)) == files.get(str(path))
             if before and same and str(path) in before.changed_at:
-                times[str(path)] = before.changed_at[str(path)]  # only the bridge came or went
+                times[str(path)] = before.changed_at[str(path)]  # At most the bridge's row changed.
 
         profile = read_profile(layout, disk.look)
         owned = {name: plugin_files(disk, layout, p) for name, p in profile.plugins.items()}
@@ -154,12 +154,14 @@ class Scanner:
         files[PROGRAM] = digest(repr((stamps, layout.folder, layout.overlays)))
         times[PROGRAM] = max(((stamp[0] / 1e9) for _, stamp in stamps), default=0)
 
-        prints = {
+        plugin_digests = {
             name: digest(repr((rows, [(path, files.get(path)) for path in owned.get(name, ())])))
             for name, rows in profile.rows.items()
         }
         others = ((disk.changed_at(path), path) for path in self.loaded if path not in times)
-        touched = max(others, default=(0.0, ""))
-        fingerprint = Fingerprint(files, prints, now)
+        dependency_change = max(others, default=(0.0, ""))
+        fingerprint = Fingerprint(files, plugin_digests, now)
         refused |= profile.over_limit
-        return Inputs(fingerprint, profile, config, refused, owned, times, program, touched, now)
+        return Inputs(
+            fingerprint, profile, config, refused, owned, times, program, dependency_change, now
+        )

@@ -11,7 +11,7 @@ _POLL_SECONDS = 2
 
 
 async def ticks(folders: Collection[str]) -> AsyncGenerator[bool, None]:
-    """About once a second, or after each burst: whether anything there may have changed."""
+    """Yields whether anything may have changed, after each burst and about once a second."""
     from watchfiles import awatch  # not loaded by a keeper that watches nothing
 
     changes = awatch(

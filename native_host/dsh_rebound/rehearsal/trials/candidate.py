@@ -66,7 +66,7 @@ def _path(launch: Launch, name: str) -> Path:
 
 
 def in_profile(launch: Launch, profile: Profile, name: str) -> list[str]:
-    """The profile's IDs that a name or a path stands for."""
+    """The IDs in the profile that a name or a path refers to."""
     path = _path(launch, name)
     at_path = [p.id for p in profile.plugins.values() if path == p.root or path in p.files]
     known = [name] if name in profile.rows or name in profile.bundles else []

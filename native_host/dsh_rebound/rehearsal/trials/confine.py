@@ -15,7 +15,7 @@ from dsh_rebound.rehearsal.trials import seccomp
 
 Tool = Literal["bwrap", "sandbox-exec"]
 
-_proven: set[str] = set()
+_known_to_work: set[str] = set()
 
 
 class Mount(msgspec.Struct, frozen=True):
@@ -24,7 +24,7 @@ class Mount(msgspec.Struct, frozen=True):
     writable: bool = False
 
 
-class Cell(msgspec.Struct, frozen=True):
+class Confinement(msgspec.Struct, frozen=True):
     scratch: Path
     cwd: Path
     hidden: tuple[Path, ...] = ()
@@ -44,7 +44,7 @@ def _executable(name: Tool) -> str | None:
     return shutil.which(name) or shutil.which(name, path="/usr/bin:/bin:/usr/local/bin")
 
 
-def bwrap_arguments(cell: Cell, filter_fd: int) -> list[str]:
+def bwrap_arguments(confinement: Confinement, filter_fd: int) -> list[str]:
     words = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
     words += ["--seccomp", str(filter_fd), "--ro-bind", "/", "/", "--dev", "/dev"]
     words += ["--proc", "/proc"]
@@ -52,16 +52,19 @@ def bwrap_arguments(cell: Cell, filter_fd: int) -> list[str]:
         words += ["--tmpfs", "/run"]
         for kept in ("/run/current-system", "/run/media"):
             words += ["--ro-bind-try", kept, kept]
-    for path in cell.hidden:
+    for path in confinement.hidden:
         words += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", "/dev/null", str(path)]
-    for mount in (Mount(cell.scratch, cell.scratch, writable=True), *cell.mounts):
+    for mount in (
+        Mount(confinement.scratch, confinement.scratch, writable=True),
+        *confinement.mounts,
+    ):
         words += ["--bind" if mount.writable else "--ro-bind", str(mount.source), str(mount.target)]
-    return [*words, "--chdir", str(cell.cwd), "--"]
+    return [*words, "--chdir", str(confinement.cwd), "--"]
 
 
-def seatbelt_arguments(cell: Cell) -> list[str]:
+def seatbelt_arguments(confinement: Confinement) -> list[str]:
     """Paths go in as parameters, so none needs quoting. The last rule that matches wins."""
-    hidden = {f"HIDDEN_{index}": path for index, path in enumerate(cell.hidden)}
+    hidden = {f"HIDDEN_{index}": path for index, path in enumerate(confinement.hidden)}
     rules = [
         "(version 1)",
         "(deny default)",
@@ -73,22 +76,22 @@ def seatbelt_arguments(cell: Cell) -> list[str]:
         '(allow file-write* (subpath (param "SCRATCH")) (literal "/dev/null"))',
         *(f'(deny file-read* (subpath (param "{name}")))' for name in hidden),
     ]
-    paths = {"SCRATCH": cell.scratch} | hidden
+    paths = {"SCRATCH": confinement.scratch} | hidden
     parameters = [word for name, path in paths.items() for word in ("-D", f"{name}={path}")]
     return [*parameters, "-p", "\n".join(rules)]
 
 
 @contextmanager
-def prefix(name: Tool, cell: Cell) -> Iterator[tuple[list[str], tuple[int, ...]]]:
-    """The words to put before a command, and the descriptors that it must inherit."""
+def prefix(name: Tool, confinement: Confinement) -> Iterator[tuple[list[str], tuple[int, ...]]]:
+    """The arguments to put before a command, and the descriptors that it must inherit."""
     executable = _executable(name) or name
     if name == "sandbox-exec":
-        yield [executable, *seatbelt_arguments(cell)], ()
+        yield [executable, *seatbelt_arguments(confinement)], ()
         return
     with tempfile.TemporaryFile() as rules:
         rules.write(seccomp.program() or b"")
         rules.seek(0)
-        yield [executable, *bwrap_arguments(cell, rules.fileno())], (rules.fileno(),)
+        yield [executable, *bwrap_arguments(confinement, rules.fileno())], (rules.fileno(),)
 
 
 def why_unconfined() -> str | None:
@@ -102,12 +105,12 @@ def why_unconfined() -> str | None:
         return f"{name} is not installed.{fix}"
     if name == "bwrap" and seccomp.program() is None:
         return "Rehearsals can be confined only on x86-64 and ARM64 processors."
-    if executable in _proven:
+    if executable in _known_to_work:
         return None
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder).resolve()
         try:
-            with prefix(name, Cell(scratch, scratch)) as (words, descriptors):
+            with prefix(name, Confinement(scratch, scratch)) as (words, descriptors):
                 result = subprocess.run(
                     [*words, "/bin/sh", "-c", ":"],
                     stdin=subprocess.DEVNULL,
@@ -122,5 +125,5 @@ def why_unconfined() -> str | None:
     if result.returncode:
         fix = " It needs unprivileged user namespaces." if name == "bwrap" else ""
         return f"{name} does not work here ({result.stderr.strip()[:300]}).{fix}"
-    _proven.add(executable)
+    _known_to_work.add(executable)
     return None

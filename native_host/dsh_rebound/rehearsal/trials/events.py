@@ -40,7 +40,10 @@ class Event(msgspec.Struct, frozen=True):
 
 
 class Patience(msgspec.Struct, frozen=True):
-    """Beats are tenths of a second in which DSH had nothing to do, so load stretches them."""
+    """How long a plugin may take to start before it counts as hung.
+
+    A beat is a tenth of a second in which DSH was idle, so a busy machine gives a plugin longer.
+    """
 
     idle_beats: int = 30
     """For a plugin that has nothing open that could wake it, or that waits for the network."""

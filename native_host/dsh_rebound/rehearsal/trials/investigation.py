@@ -16,7 +16,7 @@ from dsh_rebound.dsh.profile.layout import Layout
 from dsh_rebound.protocol.verdict import Finding, Verdict
 from dsh_rebound.rehearsal.changes.inputs import PROGRAM, Fingerprint
 from dsh_rebound.rehearsal.trials import judge, report, sandbox_false_positives, trial
-from dsh_rebound.rehearsal.trials.judge import Reading
+from dsh_rebound.rehearsal.trials.judge import TrialResult
 from dsh_rebound.rehearsal.trials.plan import Plan
 
 _MOST_PASSES = 8
@@ -45,66 +45,68 @@ class Investigation:
             return report.refusal(plan.inputs, began)
         secrets = credentials.known_secrets(plan.launch)
         try:
-            reading = self._passes()
+            result = self._passes()
         except ReboundError as error:
             raise ReboundError(error.code, redact(error.message, secrets)) from None
-        return report.verdict(plan, self._findings, self._notes, reading, secrets, began)
+        return report.verdict(plan, self._findings, self._notes, result, secrets, began)
 
-    def _passes(self) -> Reading:
+    def _passes(self) -> TrialResult:
         plan = self._plan
         for _ in range(_MOST_PASSES):
-            reading = self._boot(plan)
-            deaths = self._explain(plan, reading)
+            result = self._boot(plan)
+            deaths = self._explain(plan, result)
             for death in deaths:
-                self._record(death, plan, reading)
+                self._record(death, plan, result)
             culprits = {death.plugin for death in deaths if death.plugin in plan.plugins} - plan.off
             if not culprits:
                 break
-            for fault in reading.faults:  # They take no part in the next boot.
+            for fault in result.faults:  # The next boot leaves these plugins out.
                 if fault.plugin in culprits:
-                    self._record(fault, plan, reading)
+                    self._record(fault, plan, result)
             plan = replace(plan, off=plan.off | set(map(str, culprits)))
         else:
             text = f"{_MOST_PASSES} trial boots in a row were cut short. The rest went unchecked."
             self._findings.append(Finding(None, "warning", "inconclusive", "apply", 1, text))
-        # What waits for a plugin that could not start here is not at fault itself.
-        for fault in sorted(reading.faults, key=lambda fault: fault.kind == "missing_service"):
-            self._record(fault, plan, reading)
-        return reading
+        # Missing services go last, when it is known whether their providers were skipped.
+        for fault in sorted(result.faults, key=lambda fault: fault.kind == "missing_service"):
+            self._record(fault, plan, result)
+        return result
 
-    def _boot(self, plan: Plan) -> Reading:
-        reading = judge.read(plan, trial.boot(plan, self._cancelled))
+    def _boot(self, plan: Plan) -> TrialResult:
+        result = judge.read(plan, trial.boot(plan, self._cancelled))
         near = [Layout(plan.launch).home]
         near += [
             p.root or p.files[0].parent for p in plan.inputs.profile.plugins.values() if p.files
         ]
         prefixes = tuple(f"{folder}{os.sep}" for folder in near)
-        named = [each.file for each in (*reading.faults, *reading.deaths) if each.file]
+        named = [each.file for each in (*result.faults, *result.deaths) if each.file]
         self.loaded += [
             path
-            for path in (*named, *reading.loaded)
+            for path in (*named, *result.loaded)
             if path.startswith(prefixes) and "@deepseek-ai" not in path and Path(path).is_file()
         ]
-        return reading
+        return result
 
-    def _explain(self, plan: Plan, reading: Reading) -> list[Finding]:
-        if not reading.deaths:
+    def _explain(self, plan: Plan, result: TrialResult) -> list[Finding]:
+        """What ended the boot. If no plugin is named, more boots find one by bisection."""
+        if not result.deaths:
             return []
-        if not reading.booting and reading.deaths[0].kind in ("crash", "exit"):
-            # Either the reload caused it, or it is just slow to strike. Only the second is fatal.
-            longer = replace(plan, rounds=1, smoke_ms=int(reading.seconds_up * 1500) + 500)
+        if not result.booting and result.deaths[0].kind in ("crash", "exit"):
+            # A crash caused by the reload is a warning, but one that only comes late is fatal.
+            # A longer run with no reload tells them apart.
+            longer = replace(plan, rounds=1, smoke_ms=int(result.seconds_up * 1500) + 500)
             again = self._boot(longer)
             if again.deaths and again.booting:
-                plan, reading = longer, again
-        if reading.explained:
-            return reading.deaths
+                plan, result = longer, again
+        if result.explained:
+            return result.deaths
         suspects = [name for name in plan.plugins if name not in plan.off]
 
         def dies_with(count: int) -> bool:
             found = self._boot(replace(plan, off=plan.off | set(suspects[count:])))
-            return bool(found.deaths) and (found.booting or not reading.booting)
+            return bool(found.deaths) and (found.booting or not result.booting)
 
-        death = reading.deaths[0]
+        death = result.deaths[0]
         if count := bisect_left(range(len(suspects)), True, key=dies_with):
             plugin = plan.plugins[suspects[count - 1]]
             file = death.file or next(map(str, plugin.files), None)
@@ -124,9 +126,9 @@ class Investigation:
                         return name
         return None
 
-    def _record(self, finding: Finding, plan: Plan, reading: Reading) -> None:
-        name, online = finding.plugin, finding.plugin in reading.online
-        note = sandbox_false_positives.excuse(finding, plan.tool, online, self._withheld)
+    def _record(self, finding: Finding, plan: Plan, result: TrialResult) -> None:
+        name, online = finding.plugin, finding.plugin in result.online
+        note = sandbox_false_positives.sandbox_cause(finding, plan.tool, online, self._withheld)
         if finding.kind == "missing_service" and (provider := self._provider(finding, plan)):
             note = f"It needs {provider}, which could not be rehearsed."
         if note and name in plan.plugins:
@@ -134,7 +136,7 @@ class Investigation:
             return
         if note and finding.severity == "warning":
             return
-        if note or sandbox_false_positives.doubtful(finding, online):
+        if note or sandbox_false_positives.may_need_network(finding, online):
             note = note or "It had tried the network, which a rehearsal does not have."
             finding = replace(finding, severity="warning", message=f"{note}\n{finding.message}")
         # A service can go missing through any other change.
@@ -146,7 +148,7 @@ class Investigation:
     def _unchanged(self, plugin: str | None) -> bool:
         """Whether the plugin, and DSH around it, are as they were at the last good boot."""
         inputs, then = self._plan.inputs, self._baseline
-        if then is None or inputs.touched[0] >= then.at:
+        if then is None or inputs.dependency_change[0] >= then.at:
             return False
         now = inputs.fingerprint
         context = (PROGRAM, *map(str, Layout(self._plan.launch).env_files))

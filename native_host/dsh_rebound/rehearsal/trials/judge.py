@@ -1,4 +1,4 @@
-"""What one trial boot showed."""
+"""Turning the events and output of one trial boot into findings."""
 
 import re
 
@@ -28,19 +28,19 @@ _KINDS: list[tuple[re.Pattern[str], Kind]] = [
 ]
 
 
-class Reading(msgspec.Struct):
+class TrialResult(msgspec.Struct):
     faults: list[Finding] = []
-    """What did not end the boot."""
+    """The failures that DSH survived."""
     deaths: list[Finding] = []
-    """What did. Only one from the first round's boot or smoke run is fatal."""
+    """The failures that ended DSH. They are fatal only in the first round's boot or smoke run."""
     explained: bool = True
-    """False if the death's cause could be any plugin."""
+    """False if DSH ended and nothing points to a plugin."""
     active: set[tuple[str, int]] = set()
     online: set[str] = set()
     loaded: list[str] = []
     round: int = 1
     stage: Stage = "apply"
-    """How far it got."""
+    """With `round`, how far the trial got."""
     seconds_up: float = 0
 
     @property
@@ -51,17 +51,19 @@ class Reading(msgspec.Struct):
 def _finding(
     plan: Plan, plugin: str | None, severity: Severity, kind: Kind, stage: Stage, at: int, text: str
 ) -> Finding:
-    file, line = blame.place(text, plan.plugins.get(plugin or ""))
+    file, line = blame.location(text, plan.plugins.get(plugin or ""))
     if file is None and (rows := plan.inputs.profile.rows.get(plugin or "")):
         file = str(rows[-1][0])
-    return Finding(plugin, severity, kind, stage, at, blame.brief(text), file, line)
+    return Finding(
+        plugin, severity, kind, stage, at, blame.without_foreign_frames(text), file, line
+    )
 
 
 def _fault(plan: Plan, event: Event, at: int) -> Finding | None:
     kind, stage, text = event.kind, event.stage, event.text
-    theirs = event.plugin in plan.plugins or event.plugin in plan.inputs.profile.rows
-    if not theirs and kind != "missing_service":
-        return None  # DSH's own, as the user left it
+    users_own = event.plugin in plan.plugins or event.plugin in plan.inputs.profile.rows
+    if not users_own and kind != "missing_service":
+        return None  # One of DSH's own plugins, which the user has not changed.
     if kind == "leak":
         what = _HANDLES.get(event.items[0], "a socket")
         text = f"It left {what} running after its clean-up.\n" + text.partition("\n")[2]
@@ -81,7 +83,7 @@ def _skipped(plan: Plan, problem: boot_output.Problem) -> Finding:
     return Finding(problem.entry, "warning", kind, "config", 1, problem.text, file, problem.line)
 
 
-def _refusals(plan: Plan, refused: list[boot_output.Problem], reading: Reading) -> list[Finding]:
+def _refusals(plan: Plan, refused: list[boot_output.Problem], result: TrialResult) -> list[Finding]:
     profile = plan.inputs.profile
     for problem in refused:
         if problem.kind == "config":
@@ -90,25 +92,25 @@ def _refusals(plan: Plan, refused: list[boot_output.Problem], reading: Reading) 
             return [Finding(None, "fatal", kind, "config", 1, problem.text, file, problem.line)]
         if named := blame.culprits(problem, profile, plan.inputs.owned):
             return [_finding(plan, named[0], "fatal", "bad_config", "apply", 1, problem.text)]
-    reading.explained = False
+    result.explained = False
     return [_finding(plan, None, "fatal", "bad_config", "apply", 1, refused[0].text)]
 
 
 def _deaths(
-    plan: Plan, run: Run, fatal: list[boot_output.Problem], crash: Event | None, reading: Reading
+    plan: Plan, run: Run, fatal: list[boot_output.Problem], crash: Event | None, result: TrialResult
 ) -> list[Finding]:
-    severity: Severity = "fatal" if reading.booting else "warning"
+    severity: Severity = "fatal" if result.booting else "warning"
 
-    def death(plugin: str | None, kind: Kind, text: str, stage: Stage = reading.stage) -> Finding:
-        reading.explained = plugin is not None
-        return _finding(plan, plugin, severity, kind, stage, reading.round, text)
+    def death(plugin: str | None, kind: Kind, text: str, stage: Stage = result.stage) -> Finding:
+        result.explained = plugin is not None
+        return _finding(plan, plugin, severity, kind, stage, result.round, text)
 
     if crash is not None:
-        # Outside `apply` itself, whether or not other plugins were still starting.
-        stage: Stage = "smoke" if reading.stage == "apply" else reading.stage
+        # A crash comes from outside `apply`, even if other plugins were still starting.
+        stage: Stage = "smoke" if result.stage == "apply" else result.stage
         return [death(crash.plugin, "crash", crash.text, stage)]
     if refused := [problem for problem in fatal if problem.kind != "crash"]:
-        return _refusals(plan, refused, reading)
+        return _refusals(plan, refused, result)
     if run.stuck:
         text = "It never finishes starting, so DSH never becomes ready."
         return [
@@ -119,7 +121,7 @@ def _deaths(
                 "warning",
                 "inconclusive",
                 each.stage,
-                reading.round,
+                result.round,
                 "It kept waiting for a program that it started, which may need the network.",
             )
             for each in run.stuck
@@ -127,21 +129,21 @@ def _deaths(
     if run.spinning:
         return [death(None, "hang", "It keeps the processor busy and never lets DSH run.")]
     if run.code is None:
-        text = f"The trial boot was still in its {reading.stage} stage when its time ran out."
-        return [Finding(None, "warning", "inconclusive", reading.stage, reading.round, text)]
-    if reading.stage == "exit" and run.code == 0:
+        text = f"The trial boot was still in its {result.stage} stage when its time ran out."
+        return [Finding(None, "warning", "inconclusive", result.stage, result.round, text)]
+    if result.stage == "exit" and run.code == 0:
         return []
     exit_ = next((event for event in run.events if event.type == "exit"), None)
     if exit_ and exit_.plugin:
         text = f"It ended DSH with process.exit({run.code}).\n" + exit_.text.partition("\n")[2]
         # Only a module's top level runs in a frame that has a place but no function.
-        importing = reading.stage == "apply" and re.search(r"ModuleJob|Module\._compile", text)
-        return [death(exit_.plugin, "exit", text, "import" if importing else reading.stage)]
+        importing = result.stage == "apply" and re.search(r"ModuleJob|Module\._compile", text)
+        return [death(exit_.plugin, "exit", text, "import" if importing else result.stage)]
     last = fatal[0].text if fatal else "\n".join(run.output.strip().split("\n")[-8:])
     return [death(None, "exit", f"DSH ended with code {run.code}.\n{last}")]
 
 
-def read(plan: Plan, run: Run) -> Reading:
+def read(plan: Plan, run: Run) -> TrialResult:
     problems = boot_output.problems(run.output)
     fatal = [problem for problem in problems if problem.fatal]
     unsupported = next((event.text for event in run.events if event.type == "unsupported"), None)
@@ -149,27 +151,27 @@ def read(plan: Plan, run: Run) -> Reading:
         said = (unsupported or run.output).strip()[-600:] or f"it ended with code {run.code}"
         raise ReboundError("cannot_rehearse", f"This DSH could not be put through a trial: {said}")
 
-    # DSH itself ignores some rejections, so its last words say which one it died of.
-    last_words = "\n".join(problem.text for problem in fatal if problem.kind == "crash")
-    crashes = [event for event in run.events if event.type == "crash"] if last_words else []
-    said_so = (event for event in crashes if event.text.partition("\n")[0][:200] in last_words)
-    crash = next(said_so, crashes[0] if crashes else None)
+    # DSH itself ignores some rejections, so its output says which one ended it.
+    crash_output = "\n".join(problem.text for problem in fatal if problem.kind == "crash")
+    crashes = [event for event in run.events if event.type == "crash"] if crash_output else []
+    matching = (event for event in crashes if event.text.partition("\n")[0][:200] in crash_output)
+    crash = next(matching, crashes[0] if crashes else None)
 
-    reading, over = Reading(seconds_up=run.seconds_up), False
+    result, crashed = TrialResult(seconds_up=run.seconds_up), False
     for event in run.events:
-        over = over or event is crash
+        crashed = crashed or event is crash
         if event.type == "loaded":
-            reading.loaded = event.items
-        elif over:
+            result.loaded = event.items
+        elif crashed:
             continue
         elif event.type == "stage":
-            reading.round, reading.stage = event.round or reading.round, event.stage
+            result.round, result.stage = event.round or result.round, event.stage
         elif event.type == "active" and event.plugin:
-            reading.active.add((event.plugin, reading.round))
+            result.active.add((event.plugin, result.round))
         elif event.type == "online" and event.plugin:
-            reading.online.add(event.plugin)
-        elif event.type == "fault" and (finding := _fault(plan, event, reading.round)):
-            reading.faults.append(finding)
-    reading.faults += [_skipped(plan, each) for each in problems if each.kind == "skipped"]
-    reading.deaths = _deaths(plan, run, fatal, crash, reading)
-    return reading
+            result.online.add(event.plugin)
+        elif event.type == "fault" and (finding := _fault(plan, event, result.round)):
+            result.faults.append(finding)
+    result.faults += [_skipped(plan, each) for each in problems if each.kind == "skipped"]
+    result.deaths = _deaths(plan, run, fatal, crash, result)
+    return result

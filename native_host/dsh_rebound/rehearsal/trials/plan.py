@@ -1,4 +1,4 @@
-"""What a trial is to boot, and the scratch folder and command line that make it so."""
+"""What a trial is to boot, and preparing its scratch folder and command line."""
 
 import json
 import os
@@ -27,7 +27,7 @@ class Plan(msgspec.Struct, frozen=True):
     candidate: Candidate | None = None
     off: frozenset[str] = frozenset()
     config: dict[Path, str | None] | None = None
-    """Other config files than those on disk."""
+    """Config files to use in place of those on disk."""
     background: bool = False
 
     @property
@@ -46,7 +46,7 @@ def _app_arguments(launch: Launch) -> Iterator[str]:
     yield from ("--no-open", "--port", "0")
 
 
-def _spellings(plan: Plan, plugin: Plugin, scratch: Scratch) -> list[str]:
+def _paths_in_traces(plan: Plan, plugin: Plugin, scratch: Scratch) -> list[str]:
     found = [*map(str, plugin.files), *plan.inputs.owned.get(plugin.id, ())]
     if plugin.root is not None:
         root = f"{plugin.root}{os.sep}"
@@ -76,7 +76,7 @@ def prepare(plan: Plan, scratch: Scratch) -> list[str]:
             "id": plugin.id,
             "module": plugin.module,
             "anonymous": plugin.anonymous,
-            "paths": _spellings(plan, plugin, scratch),
+            "paths": _paths_in_traces(plan, plugin, scratch),
         }
         for plugin in plan.plugins.values()
     ]

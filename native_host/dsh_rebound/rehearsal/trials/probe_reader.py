@@ -1,4 +1,4 @@
-"""Reading the probe's events as they come, and deciding when waiting is pointless."""
+"""Reading the probe's events as they come, and deciding when to stop waiting."""
 
 import time
 from collections.abc import Callable
@@ -19,7 +19,7 @@ class Run(msgspec.Struct):
     events: list[Event] = []
     output: str = ""
     code: int | None = None
-    """None if it had to be ended."""
+    """DSH's exit code. None if it had to be killed."""
     stuck: list[Starting] = []
     spinning: bool = False
     seconds_up: float = 0
@@ -36,7 +36,7 @@ class ProbeEventReader:
         self._starting: list[Starting] = []
         self._entered: str | None = None
         self._quiet = 0
-        self._heard = self._stage_began = self._sampled = time.monotonic()
+        self._last_event_at = self._stage_began = self._sampled = time.monotonic()
         self._cpu_at_silence: float | None = None
 
     def read(self) -> None:
@@ -46,16 +46,16 @@ class ProbeEventReader:
             with suppress(msgspec.DecodeError, UnicodeError):
                 self._take(msgspec.json.decode(line, type=Event))
 
-    def _wait(self, starting: list[Starting]) -> object:
-        """When this changes, something has moved on, and the count of quiet beats starts again."""
+    def _waiting_for(self, starting: list[Starting]) -> object:
+        """What DSH is waiting for. When it changes, the count of quiet beats starts again."""
         allowed = beats_allowed(starting, self._online, self._plan.patience)
         return allowed, [(each.plugin, each.stage) for each in starting]
 
     def _take(self, event: Event) -> None:
-        self._heard, self._cpu_at_silence = time.monotonic(), None
+        self._last_event_at, self._cpu_at_silence = time.monotonic(), None
         self._entered = event.plugin if event.type == "enter" else None
         if event.type == "beat":
-            same = self._wait(event.starting) == self._wait(self._starting)
+            same = self._waiting_for(event.starting) == self._waiting_for(self._starting)
             self._quiet = self._quiet + event.quiet if same else 0
             self._starting = event.starting
         elif event.type not in ("enter", "leave") and len(self.run.events) < _MOST_EVENTS:
@@ -65,12 +65,12 @@ class ProbeEventReader:
         if event.type == "online" and event.plugin:
             self._online.add(event.plugin)
         elif event.type == "stage":
-            self._stage_began, self._starting = self._heard, []
-            self.ready_at = self.ready_at or self._heard
+            self._stage_began, self._starting = self._last_event_at, []
+            self.ready_at = self.ready_at or self._last_event_at
 
-    def hopeless(self, cpu_seconds: Callable[[], float]) -> bool:
+    def should_give_up(self, cpu_seconds: Callable[[], float]) -> bool:
         now, patience = time.monotonic(), self._plan.patience
-        if now - max(self._heard, self._sampled) > 0.5:
+        if now - max(self._last_event_at, self._sampled) > 0.5:
             self._sampled, used = now, cpu_seconds()
             if self._cpu_at_silence is None:
                 self._cpu_at_silence = used

@@ -18,7 +18,7 @@ from dsh_rebound.protocol.verdict import (
     Verdict,
 )
 from dsh_rebound.rehearsal.changes.inputs import Inputs
-from dsh_rebound.rehearsal.trials.judge import Reading
+from dsh_rebound.rehearsal.trials.judge import TrialResult
 from dsh_rebound.rehearsal.trials.plan import Plan
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ def _json_size(item: object) -> int:
     return len(text.encode(errors="backslashreplace"))  # A path may not be UTF-8.
 
 
-def _fitting(items: list[T]) -> list[T]:
+def _within_size(items: list[T]) -> list[T]:
     room = _BYTES_PER_LIST
     for index, item in enumerate(items):
         room -= _json_size(item)
@@ -47,18 +47,18 @@ def outcome(findings: Iterable[Finding]) -> Outcome:
     return "fatal" if "fatal" in severities else "warning" if severities else "ok"
 
 
-def _rounds(plugin: str, findings: list[Finding], reading: Reading) -> list[RoundReport]:
-    active = {number for name, number in reading.active if name == plugin}
+def _rounds(plugin: str, findings: list[Finding], result: TrialResult) -> list[RoundReport]:
+    active = {number for name, number in result.active if name == plugin}
     reports = []
     for number in range(1, max((*active, *(each.round for each in findings)), default=0) + 1):
         stages = _STAGES if number == 1 else _STAGES[2:]  # A module is imported only once.
         failed = list(dict.fromkeys(each.stage for each in findings if each.round == number))
         if number not in active and failed:
             reached = stages[: stages.index(failed[0])] if failed[0] in stages else []
-        elif number < reading.round or number not in active:
+        elif number < result.round or number not in active:
             reached = stages[:-1]
         else:
-            reached = stages[: stages.index(reading.stage) + (not reading.deaths)]
+            reached = stages[: stages.index(result.stage) + (not result.deaths)]
         passed = [stage for stage in reached if stage not in failed]
         reports.append(RoundReport(number, passed, failed))
     return reports
@@ -68,7 +68,7 @@ def verdict(
     plan: Plan,
     findings: list[Finding],
     notes: dict[str, str],
-    reading: Reading,
+    result: TrialResult,
     secrets: list[str],
     began: float,
 ) -> Verdict:
@@ -81,13 +81,13 @@ def verdict(
     plugins = []
     for name, plugin in plan.plugins.items():
         own = [each for each in findings if each.plugin == name]
-        rounds, note = _rounds(name, own, reading), notes.get(name)
+        rounds, note = _rounds(name, own, result), notes.get(name)
         if not rounds and not note:
-            note = "The boot ended first." if reading.deaths else "It is switched off."
-        result = outcome(own) if own or not note else "skipped"
-        plugins.append(PluginReport(name, plugin.module, result, rounds, note))
+            note = "The boot ended first." if result.deaths else "It is switched off."
+        status = outcome(own) if own or not note else "skipped"
+        plugins.append(PluginReport(name, plugin.module, status, rounds, note))
     plugins.sort(key=lambda each: each.outcome == "ok")
-    kept, reports = _fitting(list(first.values())), _fitting(plugins)
+    kept, reports = _within_size(list(first.values())), _within_size(plugins)
     omitted = len(first) + len(plugins) - len(kept) - len(reports)
     now = time.time()
     seconds = round(now - began, 3)
@@ -102,10 +102,10 @@ def refusal(inputs: Inputs, began: float) -> Verdict:
         for path, reason in inputs.refused.items()
     ]
     now = time.time()
-    return Verdict("fatal", _fitting(findings), [], now, round(now - began, 3))
+    return Verdict("fatal", _within_size(findings), [], now, round(now - began, 3))
 
 
-def about(whole: Verdict, plugins: Collection[str]) -> Verdict:
+def only_for(whole: Verdict, plugins: Collection[str]) -> Verdict:
     """The part that concerns these plugins, with whatever kept them from being checked."""
     reports = [each for each in whole.plugins if each.plugin in plugins]
     others = {each.plugin for each in whole.plugins} - set(plugins)
@@ -119,8 +119,8 @@ def about(whole: Verdict, plugins: Collection[str]) -> Verdict:
     return replace(whole, outcome=outcome(findings), findings=findings, plugins=reports)
 
 
-def survived(whole: Verdict) -> Verdict:
-    """The verdict on inputs that a real boot has since come through."""
+def after_good_boot(whole: Verdict) -> Verdict:
+    """The verdict after a real boot has survived the same inputs: nothing is fatal any more."""
     findings = [replace(each, severity="warning", preexisting=True) for each in whole.findings]
     plugins = [replace(p, outcome="warning") if p.outcome == "fatal" else p for p in whole.plugins]
     return replace(whole, outcome=outcome(findings), findings=findings, plugins=plugins)

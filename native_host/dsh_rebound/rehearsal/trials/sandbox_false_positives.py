@@ -13,13 +13,22 @@ _NETWORK = re.compile(
 )
 _REFUSED = re.compile(r"EROFS|Read-only file system|(?:connect|listen|bind) (?:EACCES|EPERM)")
 _MISSING = re.compile(r"ENOENT: [^\n']*'([^\n]+?)'")
-_NEVER = ("syntax", "client_syntax", "missing_module", "missing_service", "bad_shape", "bad_yaml")
+_NEVER_THE_SANDBOX = (
+    "syntax",
+    "client_syntax",
+    "missing_module",
+    "missing_service",
+    "bad_shape",
+    "bad_yaml",
+)
 
 
-def excuse(finding: Finding, tool: Tool | None, online: bool, withheld: set[str]) -> str | None:
-    """Why this failure says nothing about a real boot, if that is so."""
+def sandbox_cause(
+    finding: Finding, tool: Tool | None, online: bool, withheld: set[str]
+) -> str | None:
+    """How the sandbox caused this failure. None if a real boot would fail too."""
     text = finding.message
-    if finding.kind in _NEVER or finding.stage == "config":
+    if finding.kind in _NEVER_THE_SANDBOX or finding.stage == "config":
         return None
     if _NETWORK.search(text) or (online and finding.kind in ("hang", "leak", "inconclusive")):
         return "It needs the network, which a rehearsal does not have."
@@ -34,7 +43,7 @@ def excuse(finding: Finding, tool: Tool | None, online: bool, withheld: set[str]
     return None
 
 
-def doubtful(finding: Finding, online: bool) -> bool:
-    """It tried the network, and then failed in words of its own."""
+def may_need_network(finding: Finding, online: bool) -> bool:
+    """Whether the plugin tried the network, then ended DSH with an error that is no clear bug."""
     bug = re.search(r"^(?:Reference|Syntax)Error\b", finding.message, re.MULTILINE)
     return online and not bug and finding.kind in ("crash", "exit")

@@ -20,7 +20,7 @@ from dsh_rebound.dsh.process.command import Launch
 from dsh_rebound.dsh.profile import credentials, patch_file
 from dsh_rebound.dsh.profile.layout import Layout, anonymous_id
 from dsh_rebound.rehearsal.trials.candidate import Candidate
-from dsh_rebound.rehearsal.trials.confine import Cell, Mount, Tool
+from dsh_rebound.rehearsal.trials.confine import Confinement, Mount, Tool
 
 _PREFIX = "dsh-rehearsal-"
 # Ways to reach the user's session, a process manager or a proxy.
@@ -46,7 +46,7 @@ def _remove(folder: Path) -> None:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """Also clears away what a killed keeper left."""
+    """A temporary folder. Those that killed keepers have left are removed first."""
     for old in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*-*"):
         owner = old.name.removeprefix(_PREFIX).partition("-")[0]
         with suppress(OSError):
@@ -181,7 +181,7 @@ class Scratch:
                 files.private_dir(self._mirror(path.parent))
                 self._mirror(path).symlink_to(path)
 
-    def cell(self) -> Cell:
+    def confinement(self) -> Confinement:
         hidden = [paths.state_dir()]
         if not self._mounted:
             hidden += [*(self._layout.home / name for name in _PRIVATE), *self._layout.env_files]
@@ -189,12 +189,12 @@ class Scratch:
             links = (self._layout.home / name for name in _PRIVATE)
             hidden += [link for link in links if link.is_symlink()]
         existing = tuple(path.resolve() for path in hidden if path.exists())
-        return Cell(self.root, Path(self._launch.cwd), existing, tuple(self._mounts))
+        return Confinement(self.root, Path(self._launch.cwd), existing, tuple(self._mounts))
 
     def environment(self) -> dict[str, str]:
         env = {k: v for k, v in self._launch.env.items() if not _DROPPED.fullmatch(k)}
         env |= credentials.dummies(env)
-        if not self._mounted:  # The working folder's file can't be replaced, only outranked.
+        if not self._mounted:  # The working folder's file can only be overridden.
             env = credentials.dummies(credentials.read_env(self._layout.env_files[1])) | env
         env |= dict.fromkeys(("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"), str(self._user))
         env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(self._temporary))

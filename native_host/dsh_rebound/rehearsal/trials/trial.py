@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.03
 _OUTPUT_KEPT = 1 << 20
 
 
-def _family(process: subprocess.Popen[bytes]) -> list[psutil.Process]:
+def _process_tree(process: subprocess.Popen[bytes]) -> list[psutil.Process]:
     with suppress(psutil.Error):
         if process.poll() is None:
             leader = psutil.Process(process.pid)
@@ -31,8 +31,8 @@ def _family(process: subprocess.Popen[bytes]) -> list[psutil.Process]:
 
 
 def _cpu_seconds(process: subprocess.Popen[bytes]) -> float:
-    """Of DSH itself, which is the oldest member that is not bubblewrap."""
-    for member in _family(process):
+    """The processor time of DSH, which is the first process in the tree that is not bubblewrap."""
+    for member in _process_tree(process):
         with suppress(psutil.Error):
             if member.name() != "bwrap":
                 return float(sum(member.cpu_times()[:2]))
@@ -40,8 +40,8 @@ def _cpu_seconds(process: subprocess.Popen[bytes]) -> float:
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
-    family = _family(process)
-    for member in reversed(family):
+    tree = _process_tree(process)
+    for member in reversed(tree):
         with suppress(psutil.Error):
             member.kill()
     if sys.platform != "win32":
@@ -56,11 +56,13 @@ def boot(plan: Plan, cancelled: threading.Event) -> Run:
             scratch = Scratch(root, plan.launch, plan.tool)
             command, descriptors = prepare(plan, scratch), tuple[int, ...]()
             if plan.tool:
-                words, descriptors = stack.enter_context(confine.prefix(plan.tool, scratch.cell()))
+                words, descriptors = stack.enter_context(
+                    confine.prefix(plan.tool, scratch.confinement())
+                )
                 command = [*words, *command]
             if plan.background and (nice := shutil.which("nice", path=os.defpath)):
                 command = [nice, "-n", "10", *command]
-            # Opened first: once the plugins run, these names can lead anywhere.
+            # Opened before the boot, because a plugin could replace these files with links.
             events = stack.enter_context((root / "events").open("a+b"))
             output = stack.enter_context((root / "output").open("a+b"))
             process = subprocess.Popen(
@@ -74,11 +76,11 @@ def boot(plan: Plan, cancelled: threading.Event) -> Run:
                 start_new_session=True,
             )
             stack.callback(_end, process)
-            follower = ProbeEventReader(plan, events, scratch)
+            reader = ProbeEventReader(plan, events, scratch)
             while True:
-                follower.run.code = process.poll()
-                follower.read()
-                if follower.run.code is not None or follower.hopeless(
+                reader.run.code = process.poll()
+                reader.read()
+                if reader.run.code is not None or reader.should_give_up(
                     lambda: _cpu_seconds(process)
                 ):
                     break
@@ -88,8 +90,8 @@ def boot(plan: Plan, cancelled: threading.Event) -> Run:
                     os.write(output.fileno(), kept)
                 if cancelled.wait(_POLL_SECONDS):
                     raise ReboundError("cancelled", "The rehearsal was cancelled.")
-            run = follower.run
-            run.seconds_up = time.monotonic() - (follower.ready_at or time.monotonic())
+            run = reader.run
+            run.seconds_up = time.monotonic() - (reader.ready_at or time.monotonic())
             run.output = scratch.outside(files.tail(output, _OUTPUT_KEPT).decode(errors="replace"))
             return run
     except OSError as error:
