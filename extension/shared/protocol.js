@@ -28,7 +28,7 @@ export const VERSION = 1
 
 /**
  * @typedef {object} Problem
- * @property {"ambiguous" | "bad_message" | "bad_settings" | "bad_url" | "boot_failed" | "boot_timeout" | "busy" | "cancelled" | "cannot_rehearse" | "damaged_state" | "denied" | "disk" | "dsh_error" | "expired" | "forbidden" | "install_failed" | "internal" | "keeper_unreachable" | "manager_failed" | "no_login" | "no_mechanism" | "not_dsh" | "not_found" | "not_running" | "port_taken" | "rehearsal_failed" | "sessions_busy" | "too_large" | "unknown_api" | "usage" | "version_mismatch"} code
+ * @property {"ambiguous" | "bad_message" | "bad_settings" | "bad_url" | "boot_failed" | "boot_timeout" | "busy" | "cancelled" | "cannot_rehearse" | "damaged_state" | "denied" | "disk" | "dsh_error" | "dsh_timeout" | "expired" | "forbidden" | "install_failed" | "internal" | "keeper_unreachable" | "manager_failed" | "no_login" | "no_mechanism" | "not_dsh" | "not_found" | "not_running" | "port_taken" | "rehearsal_failed" | "sessions_busy" | "too_large" | "unknown_api" | "usage" | "version_mismatch"} code
  * @property {string} message
  */
 

@@ -11,8 +11,7 @@ from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.base.files import load
 from dsh_rebound.client import endpoint
 from dsh_rebound.dsh import address
-from dsh_rebound.dsh.api import Api
-from dsh_rebound.dsh.stream import Streams
+from dsh_rebound.instance.system import System
 from dsh_rebound.protocol import requests
 from tests.support import managers
 
@@ -24,19 +23,20 @@ _REST_SECONDS = 2
 
 async def _until_ready_again(world, act):
     """Milliseconds from `act` to the `ready` frame of the next boot, as a page would see it."""
-    api = Api(address.parse(world.url))
-    api.cookie = "; ".join(f"{name}={value}" for name, value in world.http.cookies.items())
-    old = await Streams.when_ready(api)
+    api = System().adapter(address.parse(world.url))
+    api.route.cookie = "; ".join(f"{name}={value}" for name, value in world.http.cookies.items())
+    old = await api.connect()
     began = time.perf_counter()
     acting = asyncio.create_task(asyncio.to_thread(act))
     async with asyncio.timeout(120):
-        await old.run(lambda _: None)
+        async for _ in old.updates():
+            pass
         new = None
         while not new:
             await asyncio.sleep(0.01)
             try:
-                new = await Streams.when_ready(api)
-            except (ReboundError, TimeoutError):
+                new = await api.connect()
+            except ReboundError:
                 continue
     took = time.perf_counter() - began
     new.close()

@@ -100,7 +100,7 @@ def test_a_listener_that_is_not_dsh_is_never_signalled_whatever_it_claims(world)
 
 
 def test_a_recorded_pid_that_is_reused_or_absurd_gets_no_signal(plain):
-    journal = plain.state / f"instances/{plain.port}/journal.json"
+    journal = plain.folder / "journal.json"
     plain.ok("stop")
     bystander = plain.spawn(["sleep", "600"])
     stored = json.loads(journal.read_text())
@@ -119,7 +119,7 @@ def test_a_recorded_pid_that_is_reused_or_absurd_gets_no_signal(plain):
 
 def test_damaged_state_is_reported_and_kept_and_signals_nothing(plain):
     session = plain.mid_answer("queued")
-    pid, folder = plain.ok("status")["pid"], plain.state / f"instances/{plain.port}"
+    pid, folder = plain.ok("status")["pid"], plain.folder
     plain.kill(plain.keeper())
     for file in (folder / "journal.json", folder / "history.json", plain.state / "keeper.json"):
         file.write_text('{"version": 1, "cut off')
@@ -147,7 +147,7 @@ def test_an_api_of_unknown_shape_gives_one_error_and_the_restart_still_works(wor
     assert done["boot_id"] != status["boot_id"]
     [note] = [note["message"] for note in done["notes"] if note["code"] == "not_resumed"]
     assert "could not resume" in note and "API" in note
-    assert (world.state / "keeper.log").read_text() == ""
+    assert "Traceback" not in (world.state / "keeper.log").read_text()
 
 
 def test_the_desktop_app_is_refused_with_the_reason(world):

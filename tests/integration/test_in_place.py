@@ -14,7 +14,7 @@ import pytest
 
 from dsh_rebound.demo.model import Call
 from dsh_rebound.demo.sandbox import free_port, until
-from dsh_rebound.dsh import events
+from dsh_rebound.dsh.api import events
 from dsh_rebound.protocol import requests
 from tests.support.world import CARRY_ON
 

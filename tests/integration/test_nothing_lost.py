@@ -10,7 +10,7 @@ import pytest
 from dsh_rebound.base import paths
 from dsh_rebound.demo.model import Call, Wait
 from dsh_rebound.demo.sandbox import Sandbox, until
-from dsh_rebound.dsh import events
+from dsh_rebound.dsh.api import events
 from tests.support.world import CARRY_ON, HALF
 
 PNG = (paths.shipped("extension") / "icons/32.png").read_bytes()

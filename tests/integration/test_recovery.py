@@ -7,7 +7,7 @@ import pytest
 
 from dsh_rebound.demo.model import Call, End, Refuse, Wait
 from dsh_rebound.demo.sandbox import until
-from dsh_rebound.dsh import events
+from dsh_rebound.dsh.api import events
 from dsh_rebound.protocol import requests
 from dsh_rebound.recovery.words import WORDS
 

@@ -9,15 +9,14 @@ import time
 from types import SimpleNamespace
 
 import msgspec
-
-from dsh_rebound.dsh import events
-from dsh_rebound.dsh.api import Tail
-from dsh_rebound.dsh.events import Heard, Loaded, Message, Said, Splice, TurnEnd, TurnStart
-from dsh_rebound.dsh.sessions import Session
 from dsh_rebound.keeper.instance import Instance
 from dsh_rebound.keeper.minder import Minder
-from dsh_rebound.restart import resume
 from dsh_rebound.restart.journal import Journal
+
+from dsh_rebound.dsh.api import Tail, events
+from dsh_rebound.dsh.api.events import Heard, Loaded, Message, Said, Splice, TurnEnd, TurnStart
+from dsh_rebound.dsh.api.mirror import Session
+from dsh_rebound.restart import resume
 
 ID = "session"
 

@@ -17,7 +17,8 @@ from dsh_rebound.client.endpoint import Endpoint, Gone
 from dsh_rebound.demo import user
 from dsh_rebound.demo.model import Wait
 from dsh_rebound.demo.sandbox import Sandbox, until
-from dsh_rebound.dsh import events
+from dsh_rebound.dsh.api import events
+from dsh_rebound.dsh.api.v0_2 import log_entries
 from dsh_rebound.dsh.process.listeners import launch_of
 from dsh_rebound.protocol import requests
 
@@ -99,6 +100,12 @@ class World(Sandbox):
         url = url or (self.url if self.bridge else self.login_url)
         return self.status_when(lambda s: s["login"] and s["bridge"] == self.bridge, url)
 
+    @property
+    def folder(self):
+        """Where the keeper stores the only instance."""
+        [folder] = self.state.glob("instances/*")
+        return folder
+
     def connect(self):
         found = files.load(self.state / "keeper.json", Endpoint, 1)
         if not found:
@@ -156,7 +163,9 @@ class World(Sandbox):
 
     def log(self, session, kind):
         return [
-            event for event in map(events.parse, self.events(session)) if isinstance(event, kind)
+            event
+            for event in map(log_entries.parse, self.events(session))
+            if isinstance(event, kind)
         ]
 
     def heard(self, session):
@@ -175,7 +184,7 @@ class World(Sandbox):
         return [m.raw for m in messages if m.key.startswith(events.OUR_PREFIX)]
 
     def queue(self, session):
-        inbox = events.inbox_of(self.projections(session)["values"])
+        inbox = log_entries.inbox_of(self.projections(session)["values"])
         return [message.raw["content"][0]["text"] for lane in inbox.values() for message in lane]
 
     def endings(self, session):
@@ -235,5 +244,5 @@ class World(Sandbox):
     def post_mortem(self):
         logs = [self.output, self.state / "keeper.log", *self.state.glob("instances/*/*.*")]
         return "\n".join(
-            f"== {f}\n{f.read_text(errors='replace')[-2500:]}" for f in logs if f.is_file()
+            f"== {f}\n{f.read_text(errors='replace')[-4000:]}" for f in logs if f.is_file()
         )

@@ -2,12 +2,12 @@
 
 import asyncio
 
+from dsh_rebound.keeper.context import Context
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dsh_rebound.base.settings import Limits, RecoverySettings, RestartSettings, Settings
-from dsh_rebound.dsh.events import Heard, Splice, TurnEnd, TurnStart
-from dsh_rebound.keeper.context import Context
+from dsh_rebound.dsh.api.events import Heard, Splice, TurnEnd, TurnStart
 from tests.support.paper_dsh import PaperDsh
 
 MOVES = ("send", "send", "hear", "complete", "error", "limit", "auth", "stop", "blocked", "remove")

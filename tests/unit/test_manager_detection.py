@@ -11,7 +11,7 @@ import pytest
 
 from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh import address
-from dsh_rebound.keeper.logs import Transcript
+from dsh_rebound.instance.logs import Transcript
 from dsh_rebound.mechanisms import (
     cgroups,
     containers,

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.base.processes import Pid
 from dsh_rebound.base.redact import printable, redact, secrets_of
-from dsh_rebound.dsh import address, api, events
+from dsh_rebound.dsh import address
+from dsh_rebound.dsh.api import route
+from dsh_rebound.dsh.api.v0_2 import log_entries
 from dsh_rebound.dsh.process import command
 from dsh_rebound.protocol import requests
 
@@ -75,14 +77,18 @@ KINDS = ["turn/end", "turn/start", "agent/inbox/spliced", "tool/result", "assist
 )
 def test_an_event_of_any_shape_is_read_or_gives_the_one_error(kind, data):
     try:
-        assert events.parse({"type": kind, "seq": 3, "time": 0, "data": data}).seq == 3
+        assert log_entries.parse({"type": kind, "seq": 3, "time": 0, "data": data}).seq == 3
     except ReboundError as error:
         assert error.code == "unknown_api"
 
 
 def test_half_an_emoji_from_dsh_is_replaced_and_nothing_else_is():
-    assert api.decode(rb'["a\ud83d", "\\ud83d", "\\\ude00"]') == ["a\ufffd", "\\ud83d", "\\\ufffd"]
-    assert api.decode(json.dumps("😀")) == "😀"
+    assert route.decode(rb'["a\ud83d", "\\ud83d", "\\\ude00"]') == [
+        "a\ufffd",
+        "\\ud83d",
+        "\\\ufffd",
+    ]
+    assert route.decode(json.dumps("😀")) == "😀"
 
 
 @given(

@@ -3,8 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dsh_rebound.base.settings import RecoverySettings, Settings
-from dsh_rebound.dsh.events import Said, ToolCall, ToolResult, TurnEnd
-from dsh_rebound.dsh.sessions import Session
+from dsh_rebound.dsh.api.events import Said, ToolCall, ToolResult
+from dsh_rebound.dsh.api.mirror import Session
+from dsh_rebound.dsh.api.v0_2 import log_entries
 from dsh_rebound.recovery import policy
 from dsh_rebound.recovery.loops import Loops, repeats_itself
 from dsh_rebound.recovery.policy import Tally
@@ -12,7 +13,9 @@ from dsh_rebound.restart import drain
 
 
 def error(code="SERVER", status=None, message=""):
-    return TurnEnd(1, 1000, 1, "error", code, status, message)
+    reason = {"kind": "error", "error": {"code": code, "status": status, "message": message}}
+    entry = {"type": "turn/end", "seq": 1, "time": 1_000_000, "data": {"turn": 1, "reason": reason}}
+    return log_entries.parse(entry)
 
 
 @pytest.mark.parametrize(

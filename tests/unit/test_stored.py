@@ -1,23 +1,27 @@
 """The journal and the history."""
 
+import os
+
 import msgspec
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dsh_rebound.base import files
 from dsh_rebound.base.errors import ReboundError
-from dsh_rebound.dsh.events import Message
+from dsh_rebound.dsh.api.events import Message
+from dsh_rebound.instance import history, journal
+from dsh_rebound.instance.conversations import PendingResume
+from dsh_rebound.instance.journal import Journal
+from dsh_rebound.instance.machine.state import Job
 from dsh_rebound.protocol.views import Note, Outcome, Pending
-from dsh_rebound.recovery.cut import Seen
-from dsh_rebound.restart import history, journal
-from dsh_rebound.restart.journal import Job, Journal, Owed
+from dsh_rebound.recovery.interruption import SessionSnapshot
 
-text = st.text(max_size=20)
+text = st.text(max_size=20) | st.binary(max_size=8).map(os.fsdecode)
 messages = st.builds(
     lambda key: Message("next-turn", {"id": key, "source": {"kind": "user"}}), text
 )
 seens = st.builds(
-    Seen,
+    SessionSnapshot,
     st.integers(-1, 99),
     st.floats(0, 2e9),
     st.integers(0, 9),
@@ -34,8 +38,8 @@ journals = st.builds(
     urls=st.lists(text, max_size=2),
     job=st.none()
     | st.builds(Job, id=text, action=st.just("restart"), began=st.just(1.5), request=requests),
-    seen=st.dictionaries(sessions, seens),
-    owed=st.dictionaries(sessions, st.builds(Owed, seens)),
+    snapshots=st.dictionaries(sessions, seens),
+    resumes=st.dictionaries(sessions, st.builds(PendingResume, seens)),
 )
 
 
@@ -54,14 +58,17 @@ def test_a_journal_reads_back_whole_and_a_cut_one_is_never_taken_for_whole(tmp_p
 @given(journals)
 def test_a_new_boot_forgets_no_message_and_no_running_turn(stored):
     def keys(session):
-        both = (stored.seen.get(session), session in stored.owed and stored.owed[session].seen)
+        both = (
+            stored.snapshots.get(session),
+            session in stored.resumes and stored.resumes[session].snapshot,
+        )
         return {message.key for seen in both if seen for message in seen.queue}
 
     before = {session: keys(session) for session in "abc"}
-    running = [session for session, seen in stored.seen.items() if seen.running]
-    stored.owe_what_was_seen()
-    assert not stored.seen and before == {session: keys(session) for session in "abc"}
-    assert all(stored.owed[session].seen.running for session in running)
+    running = [session for session, seen in stored.snapshots.items() if seen.running]
+    stored.pend_resumes(planned=True, request=stored.job and stored.job.request)
+    assert not stored.snapshots and before == {session: keys(session) for session in "abc"}
+    assert all(stored.resumes[session].snapshot.running for session in running)
 
 
 def test_history_keeps_200_entries_and_pages_them_under_the_message_limit(tmp_path):

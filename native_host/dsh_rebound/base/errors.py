@@ -1,4 +1,4 @@
-"""The one exception that users see, and its stable codes."""
+"""The exception that users see, and its stable codes. `dsh/api/errors.py` has more kinds."""
 
 from typing import Literal
 
@@ -16,6 +16,7 @@ Code = Literal[
     "denied",
     "disk",
     "dsh_error",
+    "dsh_timeout",
     "expired",
     "forbidden",
     "install_failed",
@@ -44,3 +45,20 @@ class ReboundError(Exception):
         super().__init__(message)
         self.code: Code = code
         self.message = message
+
+
+class BootFailed(ReboundError):
+    def __init__(self, message: str, exit_code: int | None = None) -> None:
+        ending = "." if exit_code is None else f" (exit code {exit_code})."
+        super().__init__("boot_failed", message + ending)
+        self.exit_code = exit_code
+
+
+def our_fault(fault: BaseException, logged: str = "") -> ReboundError:
+    """Log a bug with its trace, unless its message is the one just `logged`. Gives what to show."""
+    import logging  # the command imports this module, and has no log
+
+    message = f"dsh-rebound itself failed: {repr(fault)[:300]}. See keeper.log."
+    if message != logged:
+        logging.error("A fault in dsh-rebound", exc_info=fault)
+    return ReboundError("internal", message)

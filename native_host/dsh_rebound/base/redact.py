@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -35,6 +35,7 @@ _PATTERNS = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_NOT_UTF8 = re.compile("[\ud800-\udfff]")
 _IDENTIFIERS = frozenset(
     [
         "id",
@@ -86,9 +87,14 @@ def secrets_of(environment: Mapping[str, str]) -> set[str]:
     return found.union(*map(_URL_PASSWORD.findall, environment.values()))
 
 
+def as_unicode(text: str) -> str:
+    """Mark the bytes of a path or a name that are not UTF-8."""
+    return _NOT_UTF8.sub("\ufffd", text)
+
+
 def printable(text: str) -> str:
     """Drop what a terminal would obey rather than show."""
-    return _ESCAPES.sub("", text)
+    return as_unicode(_ESCAPES.sub("", text))
 
 
 class _Finder:
@@ -141,15 +147,22 @@ def redact(text: str, secrets: Sequence[str] = ()) -> str:
     return _PATTERNS.sub(lambda m: (m[m.lastgroup] if m.lastgroup else "") + MARK, text)
 
 
-def redact_fields(value: object, secrets: Sequence[str]) -> Any:
-    """A struct as plain data, with every text in it redacted."""
+def map_texts(value: object, change: Callable[[str, str], str]) -> Any:
+    """A struct as plain data. `change` gets each text with the name of its field."""
 
     def walk(item: Any, name: str) -> Any:
         if isinstance(item, dict):
             return {key: walk(inner, key) for key, inner in item.items()}
         if isinstance(item, list | tuple):
             return [walk(inner, name) for inner in item]
-        is_text = item and isinstance(item, str) and name not in _IDENTIFIERS
-        return redact(item, secrets) if is_text else item
+        return change(item, name) if item and isinstance(item, str) else item
 
     return walk(msgspec.to_builtins(value), "")
+
+
+def redact_fields(value: object, secrets: Sequence[str]) -> Any:
+    """A struct as plain data, with every text in it redacted."""
+    return map_texts(
+        value,
+        lambda text, name: as_unicode(text) if name in _IDENTIFIERS else redact(text, secrets),
+    )

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import socket
 import subprocess
@@ -20,11 +19,11 @@ from deepseek_harness_runtime import bundled_runtime_path
 
 from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.demo.model import Request, Script, ScriptedModel, Step
+from dsh_rebound.dsh.process.boot_output import announced_token
 
 T = TypeVar("T")
 
 _INHERITED = ("PATH", "LANG", "SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP")
-_TOKEN = re.compile(r"dsh web: \S+[?&]token=([\w-]+)")
 
 
 def until(probe: Callable[[], T | None], seconds: float = 30, what: str = "") -> T:
@@ -129,7 +128,7 @@ class Sandbox:
     def log_in(self, output: Callable[[], str]) -> None:
         """Wait for DSH to print its URL, then use it."""
         try:
-            self.token = until(lambda: _TOKEN.findall(output()), 60)[-1]
+            self.token = until(lambda: announced_token(output()), 60)
         except TimeoutError:
             raise TimeoutError(f"DSH printed no URL:\n{output()}") from None
         self.http.get(self.login_url)

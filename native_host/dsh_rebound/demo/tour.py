@@ -11,7 +11,8 @@ from typing import Any
 from dsh_rebound.demo import user
 from dsh_rebound.demo.model import Request, Step, Wait
 from dsh_rebound.demo.sandbox import Sandbox, dsh_executable, until
-from dsh_rebound.dsh import events
+from dsh_rebound.dsh.api import events
+from dsh_rebound.dsh.api.v0_2 import log_entries
 
 Say = Callable[[str], None]
 
@@ -69,7 +70,9 @@ def _in_terminal(box: Sandbox, session: str, say: Say) -> dict[str, Any]:
 
     def answers() -> list[str] | None:
         said = [
-            e.text for e in map(events.parse, box.events(session)) if isinstance(e, events.Said)
+            e.text
+            for e in map(log_entries.parse, box.events(session))
+            if isinstance(e, events.Said)
         ]
         return said if len(said) > 1 else None
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from dsh_rebound.base import files, paths
 from dsh_rebound.base.detached import python_module
 from dsh_rebound.client.spawn import plain_environment
-from dsh_rebound.dsh import bridge
+from dsh_rebound.dsh.api import bridge
 from dsh_rebound.dsh.profile import patch_file
 
 _ROW = "dsh-rebound"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from dsh_rebound import __version__
 from dsh_rebound.base.release import INSTALLED_AT
-from dsh_rebound.dsh import bridge
+from dsh_rebound.dsh.api import bridge
 from dsh_rebound.install import receipt
 
 

@@ -1,86 +1,100 @@
 """The requests that restart, stop or start DSH."""
 
-import asyncio
 import time
 import uuid
 
+from msgspec.structs import replace
+
 from dsh_rebound.base.errors import ReboundError
-from dsh_rebound.keeper import link, report
-from dsh_rebound.keeper.instance import Instance
+from dsh_rebound.dsh import address
+from dsh_rebound.instance import monitor
+from dsh_rebound.instance.instance import Instance
+from dsh_rebound.instance.machine import events, jobs
+from dsh_rebound.instance.machine.state import Job
 from dsh_rebound.keeper.registry import Registry
 from dsh_rebound.protocol import requests
 from dsh_rebound.protocol.views import Action, Done, Note, Outcome, Pending
-from dsh_rebound.restart import approvals, pipeline
-from dsh_rebound.restart.journal import Job
+from dsh_rebound.restart import approvals, report
 
 Act = requests.Restart | requests.Stop | requests.Start
 
 
 async def follow(instance: Instance) -> Outcome | None:
-    """A client that leaves takes only its waiting with it."""
-    if instance.job_task:
-        return await asyncio.shield(instance.job_task)
-    return instance.history.last
+    """Wait for the job under way. It goes on even if the client leaves."""
+    if not (job := instance.state.job):
+        return instance.history.last
+    await instance.changed.until(lambda: not instance.state.job or instance.state.job.id != job.id)
+    return instance.history.find(job.id)
 
 
-def _as_it_is(instance: Instance, job: Job, message: str) -> Outcome:
-    boot = instance.journal.boot if instance.up else None
+def _nothing_to_do(instance: Instance, job: Job, message: str) -> Outcome:
+    boot = instance.state.boot if instance.state.up else None
     outcome = Outcome(id=job.id, action=job.action, ok=True, began=job.began, pid=instance.pid)
     outcome.boot_id, outcome.notes = boot.id if boot else None, [Note("other", message)]
     return outcome
 
 
 async def act(registry: Registry, instance: Instance, request: Act) -> Outcome | None:
-    if instance.journal.job and instance.journal.job.id == request.job:
+    if instance.state.job and instance.state.job.id == request.job:
         return await follow(instance)
     if done := instance.history.find(request.job):
         return done
-    approvals.require_idle(instance)
+    instance.report_damage()
+    jobs.require_idle(instance.state)
     job = Job(id=request.job or uuid.uuid4().hex, action="restart", began=time.time())
-    if instance.contact:
-        await link.refresh(instance, instance.contact, link.FROZEN_SECONDS, thorough=True)
-    offered: dict[str, str] = {}
+    if instance.connection:
+        await monitor.check(instance, instance.connection, monitor.FROZEN_SECONDS, thorough=True)
+        await instance.probe_now()  # if the connection has ended meanwhile
     match request:
         case requests.Start():
-            await registry.discover()
-            running = instance if instance.up else registry.on_same_home(instance)
-            job.action, offered = "start", request.environment
-            if running and not (request.safe and running is instance):
-                return _as_it_is(running, job, f"DSH runs already at {running.address.url}.")
-            if request.safe:
-                job.notes.append(await report.enter_safe_mode(instance))
-            if running:
-                job.action, job.now, job.skip_check = "restart", instance.state != "running", True
+            return await _start(registry, instance, request, replace(job, action="start"))
         case requests.Stop():
-            job.action, job.now = "stop", request.now
-            if not instance.up:
-                return _as_it_is(instance, job, "DSH is stopped already.")
+            job = replace(job, action="stop", now=request.now)
+            if not instance.state.up:
+                return _nothing_to_do(instance, job, "DSH is stopped already.")
         case requests.Restart():
-            job.now, job.skip_check = request.now, request.skip_check
-            if not instance.up:
-                if instance.problem:
-                    raise instance.problem
-                job.action = "start"
-    approvals.require_idle(instance)
-    job.old_boot = instance.boot_at
-    pipeline.begin(instance, job, offered)
+            job = replace(job, now=request.now, skip_check=request.skip_check)
+            if not instance.state.up and instance.state.problem:
+                raise instance.state.problem.error()
+    instance.dispatch(events.Requested(job))
     return await follow(instance)
 
 
+async def _start(
+    registry: Registry, instance: Instance, request: requests.Start, job: Job
+) -> Outcome | None:
+    await registry.discover()
+    jobs.require_idle(instance.state)
+    running = instance if instance.state.up else registry.running_on_same_home(instance)
+    if running and not (request.safe and running is instance):
+        return _nothing_to_do(running, job, f"DSH runs already at {running.address.url}.")
+    if request.safe:
+        job = replace(job, notes=[await report.enter_safe_mode(instance)])
+        jobs.require_idle(instance.state)
+    if running:
+        job = replace(job, action="restart", skip_check=True)
+    elif request.url:
+        job = replace(job, notes=[*job.notes, *_return_to(instance, address.parse(request.url))])
+    instance.process.offer_environment(request.environment)
+    instance.dispatch(events.Requested(job))
+    return await follow(instance)
+
+
+def _return_to(instance: Instance, asked: address.Address) -> list[Note]:
+    """Start DSH at an address that it had before, where its command lets us choose the port."""
+    started = instance.process.started
+    if instance.routes.leads_from(asked):
+        return []
+    direct = asked.key == str(asked.port) and asked.scheme == instance.address.scheme
+    if direct and started and started.command.option("--port") and not instance.process.owner:
+        instance.routes.move_to(asked)
+        return []
+    return [Note("other", f"This DSH has moved to {instance.address.url}.")]
+
+
 async def ask_as_agent(instance: Instance, request: Act, session: str) -> Done:
-    if isinstance(request, requests.Start) or not instance.up:
+    if isinstance(request, requests.Start) or not instance.state.up:
         raise ReboundError("forbidden", "Only a person can start DSH.")
     action: Action = "stop" if isinstance(request, requests.Stop) else "restart"
     pending = Pending(id=uuid.uuid4().hex, action=action, session=session, force=request.now)
-    said = instance.context.words
-    return Done(
-        said.awaits_approval if await approvals.submit(instance, pending) else said.accepted
-    )
-
-
-def hurry(instance: Instance) -> Done:
-    if not instance.journal.job:
-        raise ReboundError("not_found", "No restart is waiting.")
-    instance.journal.job.now = True
-    instance.touch()
-    return Done()
+    return Done(await approvals.submit(instance, pending))

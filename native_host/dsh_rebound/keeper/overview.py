@@ -1,55 +1,95 @@
-"""An instance as clients see it."""
+"""Instances as clients see them."""
 
 import time
 
+from dsh_rebound import __version__
 from dsh_rebound.base.errors import ReboundError
-from dsh_rebound.keeper.instance import Instance
-from dsh_rebound.protocol.views import Conversation, Held, InstanceView, Problem, Progress
+from dsh_rebound.instance.context import Context
+from dsh_rebound.instance.instance import Instance
+from dsh_rebound.protocol.views import Conversation, Held, InstanceView, Overview, Problem, Progress
 from dsh_rebound.repair.repairs import Repairs
 from dsh_rebound.restart import planner
 
 _LISTED = 200
+_LONGEST_LABEL = 200
+
+
+def whole(context: Context, instances: list[Instance]) -> Overview:
+    settings, problem = context.settings(), context.settings.problem
+    return Overview(
+        __version__,
+        [view(instance) for instance in instances],
+        settings.language,
+        settings.restart.always_reload,
+        settings.notifications,
+        Problem.of(problem) if problem else None,
+    )
 
 
 def view(instance: Instance) -> InstanceView:
-    journal, job, contact = instance.journal, instance.journal.job, instance.contact
+    """Never raises. What goes wrong becomes this instance's problem, and spares the others."""
+    shown = _from_memory(instance)
+    for add in (_add_mechanism, _add_profile):
+        try:
+            add(instance, shown)
+        except ReboundError as error:
+            shown.problem = shown.problem or Problem.of(error)
+        except Exception as fault:
+            shown.problem = shown.problem or Problem.of(instance.fault(fault))
+    return shown
+
+
+def _add_mechanism(instance: Instance, shown: InstanceView) -> None:
     try:
         chosen = planner.choice(instance)
-        mechanism, evidence = chosen.name, chosen.evidence
+        shown.mechanism, shown.evidence = chosen.name, chosen.evidence
     except ReboundError as error:
-        mechanism, evidence = None, error.message
-    problem = instance.damage or instance.problem
-    sessions, rehearser, now = instance.sessions.values(), instance.rehearser, time.time()
-    waiting = instance.waiting[:_LISTED]
+        shown.evidence = error.message
+    if (job := instance.state.job) and job.committed:
+        shown.mechanism = job.mechanism
+
+
+def _add_profile(instance: Instance, shown: InstanceView) -> None:
+    if rehearser := instance.rehearser():
+        shown.rehearsal = rehearser.status
+        shown.safe_mode = Repairs(rehearser.launch, rehearser.folder).safe_mode()
+
+
+def _from_memory(instance: Instance) -> InstanceView:
+    state, process, conversations = instance.state, instance.process, instance.conversations
+    job, hello = state.job, instance.bridge.hello if instance.bridge else None
+    sessions, waiting = instance.sessions.values(), state.waiting[:_LISTED]
+    jobs = [label for session in sessions for label in session.jobs.values()]
+    terminals = instance.connection.terminals if instance.connection else []
     return InstanceView(
         id=instance.folder.name,
         url=instance.address.url,
-        urls=list(journal.urls),
-        state=instance.state,
-        boot_id=journal.boot.id if journal.boot else None,
-        pid=instance.pid if instance.up else None,
-        home=journal.started.home if journal.started else None,
-        mechanism=job.mechanism if job and job.committed else mechanism,
-        evidence=evidence,
-        desktop=bool(instance.listener and instance.listener.desktop),
-        bridge=bool(instance.bridge),
-        conflicts=instance.bridge.hello.conflicts if instance.bridge else [],
-        revision=instance.bridge.hello.revision if instance.bridge else None,
-        login=bool(contact),
-        problem=Problem.of(problem) if problem else None,
+        urls=instance.routes.urls,
+        state=state.status,
+        boot_id=state.boot.id if state.boot else None,
+        pid=instance.pid if state.up else None,
+        home=process.started.home if process.started else None,
+        mechanism=None,
+        evidence="",
+        desktop=bool(process.listener and process.listener.desktop),
+        bridge=bool(hello),
+        conflicts=hello.conflicts if hello else [],
+        revision=hello.revision if hello else None,
+        login=bool(instance.connection),
+        problem=Problem.of(instance.damage) if instance.damage else state.problem or state.fault,
         job=Progress(job.id, job.action, job.by, job.steps, job.deadline, waiting) if job else None,
-        pending=journal.pending,
+        pending=state.pending,
         running=[Conversation(s.id, s.title) for s in sessions if s.running][:_LISTED],
-        jobs=[label[:200] for session in sessions for label in session.jobs.values()][:_LISTED],
-        terminals=[name[:200] for name in contact.terminals[:_LISTED]] if contact else [],
+        jobs=[label[:_LONGEST_LABEL] for label in jobs[:_LISTED]],
+        terminals=[name[:_LONGEST_LABEL] for name in terminals[:_LISTED]],
         held=[
-            Held(session, instance.title(session), owed.held, owed.detail, owed.messages)
-            for session, owed in journal.owed.items()
-            if owed.held
+            Held(session, instance.title(session), resume.held, resume.detail, resume.messages)
+            for session, resume in conversations.resumes.items()
+            if resume.held
         ][:_LISTED],
-        pauses=[pause for pause in journal.pauses if pause.lasts(now)],
+        pauses=[pause for pause in conversations.pauses if pause.lasts(time.time())],
         decision=instance.history.last_decision,
         last=instance.history.last,
-        rehearsal=rehearser.status if rehearser else None,
-        safe_mode=Repairs(rehearser.launch, rehearser.folder).safe_mode() if rehearser else [],
+        rehearsal=None,
+        safe_mode=[],
     )

@@ -1,182 +1,213 @@
-"""The instances that the keeper knows, and which one a request means."""
+"""The instances that the keeper knows, and which one a request means.
+
+An instance is a DSH home and profile, wherever it listens. Only a DSH whose process or files are
+out of sight is known by its address instead.
+"""
 
 import asyncio
-import shutil
-import time
 from contextlib import suppress
 from pathlib import Path
 
-from dsh_rebound import __version__
-from dsh_rebound.base import files, paths
 from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh import address
 from dsh_rebound.dsh.address import Address
-from dsh_rebound.dsh.api import Api
-from dsh_rebound.dsh.bridge import Bridge
-from dsh_rebound.dsh.process import listeners
-from dsh_rebound.keeper import link, overview, sighting
-from dsh_rebound.keeper.context import Context
-from dsh_rebound.keeper.instance import Instance
-from dsh_rebound.mechanisms import managers
-from dsh_rebound.protocol.views import Overview, Problem
-from dsh_rebound.restart import approvals, journal, pipeline
-from dsh_rebound.restart.journal import Journal
-
-_FORGET_SECONDS = 14 * 86_400
-_STALE_JOB_SECONDS = 3600
+from dsh_rebound.dsh.api.errors import NoAnswer
+from dsh_rebound.dsh.process.listeners import Listener
+from dsh_rebound.instance import monitor, probe
+from dsh_rebound.instance.context import Context
+from dsh_rebound.instance.instance import Instance
+from dsh_rebound.instance.journal import Journal
+from dsh_rebound.instance.tracker import identity_of
+from dsh_rebound.keeper import folders
+from dsh_rebound.keeper.performer import Performer
 
 
-def _holds_anything(stored: Journal, folder: Path) -> bool:
-    """Queued messages, or the way back from safe mode or a rollback."""
-    queued = stored.owed or any(seen.queue for seen in stored.seen.values())
-    return bool(queued) or any(f.name != "rehearsal.json" for f in folder.glob("rehearsal/*"))
+def _active(instance: Instance) -> bool:
+    return instance.state.up or bool(instance.state.job)
+
+
+def _rank(instance: Instance) -> tuple[bool, bool, float]:
+    """Of several instances with one address or one identity, the highest is the one meant."""
+    return instance.state.up, bool(instance.state.job), instance.state.boot_at
 
 
 class Registry:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.instances: list[Instance] = []
-        self._root = paths.state_dir() / "instances"
+        self._system = context.system
+        self._performer = Performer(self._meet_newcomer, self._gather_home)
         self._meeting = asyncio.Lock()
 
     def take_over(self) -> None:
         """Carry on from the journals of an earlier keeper."""
-        for file in sorted(self._root.glob("*/journal.json")):
-            try:
-                stored = journal.load(file.parent)
-                age = time.time() - file.stat().st_mtime
-                if stored and age > _FORGET_SECONDS and not _holds_anything(stored, file.parent):
-                    shutil.rmtree(file.parent, ignore_errors=True)
-                elif stored and stored.urls:
-                    stored.job = stored.job if age < _STALE_JOB_SECONDS else None
-                    self._add(Instance(self.context, file.parent, stored))
-            except ReboundError:
-                continue  # reported when that instance is asked for
+        for folder, stored in folders.stored():
+            with suppress(ReboundError):
+                self._add(folder, stored)
 
-    def _add(self, instance: Instance) -> Instance:
+    def _add(self, folder: Path, stored: Journal, damage: ReboundError | None = None) -> Instance:
+        instance = Instance(self.context, folder, stored, self._performer, damage)
         self.instances.append(instance)
-        instance.tasks.append(self.context.spawn(link.keep_in_touch(instance)))
-        self.context.spawn(approvals.expire(instance))
-        if instance.journal.job:
-            pipeline.begin(instance, instance.journal.job)
+        instance.spawn(monitor.watch(instance))
         return instance
 
-    def _known(self, route: Address) -> Instance | None:
-        for instance in self.instances:
-            if any(api.address.key == route.key for api in instance.routes.values()):
-                return instance
-        return None
-
     async def at(self, route: Address, cookies: dict[str, str]) -> Instance:
-        instance = self._known(route)
-        if not instance:
-            async with self._meeting:
-                instance = self._known(route) or await self._meet(route, cookies)
-        instance.offer(route, cookies)
-        await instance.look()
+        known = [instance for instance in self.instances if instance.routes.leads_from(route)]
+        for instance in known:
+            instance.offer(route, cookies)
+        await asyncio.gather(*(instance.probe_now() for instance in known))
+        best = max(known, key=_rank, default=None)
+        if best and (best.state.up or not best.state.displaced):
+            return best
+        async with self._meeting:
+            instance = await self._meet(route, cookies)
+        if instance.state.up or instance.routes.leads_from(route):
+            await instance.probe_now()
         return instance
 
     async def _meet(self, route: Address, cookies: dict[str, str]) -> Instance:
-        if not await sighting.listening(route):
+        """The instance for whatever DSH is at an address now."""
+        if not await self._system.listening(route):
+            known = [i for i in self.instances if i.routes.leads_from(route)]
+            if moved := known or [i for i in self.instances if i.routes.led_from(route)]:
+                return max(moved, key=_rank)
             raise ReboundError("not_running", f"Nothing listens at {route.url}. Start DSH first.")
-        listener = await asyncio.to_thread(listeners.behind, route)
-        if not (listener and listener.launch) and (
-            same := await self._beyond(route, cookies, listener)
-        ):
-            return same
-        folder, damage = self._root / route.key, None
-        try:
-            journal.load(folder)
-        except ReboundError as error:
-            if error.code != "damaged_state":
-                raise
-            damage = journal.set_aside(journal.path(folder), error)
-        try:
-            files.private_dir(folder)
-        except OSError as error:
-            raise ReboundError("disk", f"Could not make {folder}: {error.strerror}.") from error
-        instance = Instance(self.context, folder, Journal(urls=[route.url]))
-        instance.damage = damage
-        sighting.adopt(instance, listener)
-        return self._add(instance)
+        listener = await self._system.behind(route)
+        identity = identity_of(listener)
+        if identity and listener:
+            instance = await self._of_home(route, listener)
+        else:
+            instance = await self._out_of_sight(route, cookies, listener)
+        if not instance:
+            folder, damage = folders.make(identity, route, [i.folder for i in self.instances])
+            instance = self._add(folder, Journal(urls=[route.url]), damage)
+            instance.process.adopt(listener)
+        instance.offer(route, cookies)
+        return instance
 
-    async def _beyond(
-        self, route: Address, cookies: dict[str, str], listener: listeners.Listener | None
+    async def _of_home(self, route: Address, listener: Listener) -> Instance | None:
+        """None for a new home, and for a second DSH that somebody has started on a known one."""
+        same = [i for i in self.instances if i.process.identity == identity_of(listener)]
+        await asyncio.gather(*(instance.probe_now() for instance in same))
+        for instance in same:
+            if (theirs := instance.process.listener) and theirs.pid == listener.pid:
+                return instance
+        free = [i for i in same if not i.state.up and i in self.instances]
+        if moved := max(free, key=_rank, default=None):
+            moved.routes.move_to(route)
+            moved.process.adopt(listener)
+        return moved
+
+    async def _out_of_sight(
+        self, route: Address, cookies: dict[str, str], listener: Listener | None
     ) -> Instance | None:
-        """Check what a proxy or tunnel leads to. It may be a DSH that we know by another URL."""
-        api = Api(route)
+        """A proxy or a tunnel may lead to a DSH that we know by another URL."""
+        for instance in self.instances:
+            if not instance.process.identity and instance.routes.leads_from(route):
+                return instance
+        if listener and listener.launch:
+            return None
+        api = self._system.adapter(route)
         try:
             if not await api.is_dsh():
-                raise sighting.not_dsh(route, listener)
-            api.cookie = route.login_in(cookies) or ""
+                raise probe.not_dsh(route, listener)
+            api.route.cookie = route.login_in(cookies) or ""
             if route.token:
                 await api.log_in(route.token)
-            bridge = await Bridge.find(api)
-        except ReboundError as error:
-            if error.code == "not_running":  # frozen, perhaps: its manager can still vouch for it
-                with suppress(ReboundError):
-                    if await managers.owner_of(route, listener):
-                        return None
-            raise sighting.not_dsh(route, listener) if listener else error from None
+            bridge = await api.find_bridge()
+        except NoAnswer as error:
+            with suppress(ReboundError):  # it may be frozen, and its manager can still vouch for it
+                if await self._system.owner_of(route, listener):
+                    return None
+            raise probe.not_dsh(route, listener) if listener else error from None
         if bridge:
             await self._discover()
             for instance in self.instances:
-                if instance.journal.boot and instance.journal.boot.bridge == bridge.hello.boot_id:
+                if (boot := instance.state.boot) and boot.bridge == bridge.hello.boot_id:
                     return instance
         return None
+
+    async def _meet_newcomer(self, displaced: Instance) -> None:
+        """Open tabs stay at the address, so their routes and logins go to the newcomer."""
+        theirs = [api.route for api in displaced.routes]
+        newcomer = await self.at(displaced.address, {})
+        for route in theirs if newcomer is not displaced else ():
+            ours = newcomer.routes.add(route.address).route
+            ours.cookie = ours.cookie or route.cookie
+        newcomer.notify_and_save()
 
     async def discover(self) -> None:
         async with self._meeting:
             await self._discover()
 
     async def _discover(self) -> None:
-        known = [i.listener.pid.number for i in self.instances if i.listener and i.contact]
-        for route in await asyncio.to_thread(lambda: list(listeners.discover(known))):
-            if not self._known(route):
-                try:
-                    await self._meet(route, {})
-                except ReboundError:
-                    continue  # it has just gone, or is reported when it is asked for by URL
-        await asyncio.gather(*(instance.look() for instance in self.instances))
+        await asyncio.gather(*(instance.probe_now() for instance in self.instances))
+        seen = [i.process.listener for i in self.instances if i.state.up]
+        met = []
+        for route in await self._system.discover([each.pid.number for each in seen if each]):
+            # One that has just gone or is damaged is reported when it is asked for by URL.
+            with suppress(ReboundError):
+                met.append(await self._meet(route, {}))
+        await asyncio.gather(*(instance.probe_now() for instance in met))
 
     async def choose(self, url: str, cookies: dict[str, str], *, down: bool = False) -> Instance:
         """The instance at `url`, or the only one. With `down`, stopped ones come first."""
         if url:
             return await self.at(address.parse(url), cookies)
         await self.discover()
-        likely = [i for i in self.instances if (i.up or bool(i.journal.job)) != down]
-        found = likely or self.instances
+        current = self.current()
+        found = [instance for instance in current if _active(instance) != down] or current
         if not found:
             raise ReboundError("not_running", "No DSH was found. Start `dsh web`, or pass --url.")
-        if not any(instance.up for instance in found):  # one home, last seen on several ports
-            latest = sorted(found, key=lambda instance: instance.boot_at)
-            found = list(
-                {(i.journal.started and i.journal.started.home) or i: i for i in latest}.values()
-            )
+        if not any(map(_active, found)):  # of one home's profiles, the one that ran last
+            found = list({i.process.home or i: i for i in sorted(found, key=_rank)}.values())
         if len(found) > 1:
             urls = ", ".join(instance.address.url for instance in found)
             raise ReboundError("ambiguous", f"There are several instances. Pass --url: {urls}")
         return found[0]
 
-    def on_same_home(self, instance: Instance) -> Instance | None:
-        home = instance.journal.started and instance.journal.started.home
-        running = (other for other in self.instances if other.up and other.journal.started)
-        return next(
-            (o for o in running if o.journal.started and o.journal.started.home == home), None
-        )
+    def current(self) -> list[Instance]:
+        """All but the stopped ones whose home or address another has used since."""
 
-    def overview(self) -> Overview:
-        settings, problem = self.context.settings(), self.context.settings.problem
-        current = [
-            instance
-            for instance in self.instances
-            if instance.up or instance.journal.job or not self.on_same_home(instance)
-        ]
-        return Overview(
-            __version__,
-            [overview.view(instance) for instance in current],
-            settings.language,
-            settings.restart.always_reload,
-            settings.notifications,
-            Problem.of(problem) if problem else None,
-        )
+        def superseded(instance: Instance) -> bool:
+            later = [other for other in self.instances if _rank(other) > _rank(instance)]
+            return bool(self.running_on_same_home(instance)) or any(
+                other.routes.leads_from(instance.address)
+                or (other.process.identity or other) == instance.process.identity
+                for other in later
+            )
+
+        return [i for i in self.instances if _active(i) or not superseded(i)]
+
+    def running_on_same_home(self, instance: Instance) -> Instance | None:
+        return next((other for other in self._same_home(instance) if other.state.up), None)
+
+    def _same_home(self, instance: Instance) -> list[Instance]:
+        home = instance.process.home
+        return [i for i in self.instances if i is not instance and home and i.process.home == home]
+
+    def _gather_home(self, instance: Instance) -> None:
+        """Conversations belong to the home, so the DSH that runs on it takes them all over.
+
+        A stopped record of the same profile is merged whole. Release 0.1.1 kept one for each port.
+        """
+        for other in self._same_home(instance):
+            pid = other.process.pid
+            if _active(other) or other.state.pending or (pid and self._system.alive(pid)):
+                continue
+            whole = other.process.identity == instance.process.identity
+            instance.conversations.take_over(other.conversations)
+            other.conversations.clear()
+            if whole:
+                instance.history.take_over(other.history)
+                instance.routes.remember([*other.routes.urls, *other.routes.former])
+            try:
+                instance.save(durable=True)
+            except ReboundError:
+                continue  # the other journal still has it all
+            if whole:
+                other.close()
+                self.instances.remove(other)
+                folders.merge(other.folder, instance.folder)
+            else:
+                other.try_save()

@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import hmac
-import logging
 import os
 import secrets
 import sys
@@ -11,17 +10,17 @@ from contextlib import suppress
 from http import HTTPStatus
 
 import msgspec
-from websockets.asyncio.server import Server, ServerConnection, serve, unix_serve
+from websockets.asyncio.server import ServerConnection, serve, unix_serve
 from websockets.exceptions import ConnectionClosed
 from websockets.http11 import Request, Response
 
 from dsh_rebound import __version__
 from dsh_rebound.base import paths
-from dsh_rebound.base.errors import ReboundError
-from dsh_rebound.base.redact import redact_fields
+from dsh_rebound.base.errors import ReboundError, our_fault
+from dsh_rebound.base.redact import as_unicode, map_texts, redact_fields
 from dsh_rebound.base.release import INSTALLED_AT
 from dsh_rebound.client.endpoint import Endpoint
-from dsh_rebound.keeper import callers, handlers
+from dsh_rebound.keeper import callers, handlers, overview
 from dsh_rebound.keeper.registry import Registry
 from dsh_rebound.protocol import requests
 from dsh_rebound.protocol.views import Done, Login, Problem, SettingsView
@@ -30,7 +29,7 @@ _LONGEST_SOCKET_PATH = 100
 _NEWS_GAP_SECONDS = 0.005
 
 
-class Door:
+class Server:
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
         self.endpoint = Endpoint(
@@ -42,15 +41,15 @@ class Door:
         self.clients = 0
         self.retiring = False
 
-    async def open(self) -> Server:
+    async def open(self) -> None:
         options = {"process_request": self._admit, "compression": None, "ping_interval": None}
         path = paths.state_dir() / "keeper.sock"
         if sys.platform != "win32" and len(bytes(path)) <= _LONGEST_SOCKET_PATH:
             self.endpoint.socket = str(path)
-            return await unix_serve(self._serve, self.endpoint.socket, **options)
+            await unix_serve(self._serve, self.endpoint.socket, **options)
+            return
         server = await serve(self._serve, "127.0.0.1", 0, **options)  # type: ignore[arg-type]
         self.endpoint.port = next(iter(server.sockets)).getsockname()[1]
-        return server
 
     def _admit(self, connection: ServerConnection, request: Request) -> Response | None:
         """Every browser sends `Origin`, so no web page gets in, even with the secret."""
@@ -100,7 +99,7 @@ class Door:
                         await self.registry.discover()
                 case requests.Retire():
                     self.retiring = True
-                    busy = any(instance.journal.job for instance in self.registry.instances)
+                    busy = any(instance.state.job for instance in self.registry.instances)
                     result = Done("A restart must finish first." if busy else "")
                     asyncio.get_running_loop().call_later(0.01, context.changed.fire)
                 case _:
@@ -111,9 +110,7 @@ class Door:
         except ReboundError as error:
             reply = requests.Reply(id=number, ok=False, error=Problem.of(error))
         except Exception as fault:
-            logging.exception("A request failed")
-            message = f"dsh-rebound itself failed: {fault!r}. See keeper.log."
-            reply = requests.Reply(id=number, ok=False, error=Problem("internal", message))
+            reply = requests.Reply(id=number, ok=False, error=Problem.of(our_fault(fault)))
         with suppress(ConnectionClosed):
             await connection.send(self._encode(reply), text=True)
 
@@ -121,7 +118,8 @@ class Door:
         told, changed = b"", self.registry.context.changed
         with suppress(ConnectionClosed):
             while True:
-                current = self._encode(requests.Reply(overview=self.registry.overview()))
+                whole = overview.whole(self.registry.context, self.registry.current())
+                current = self._encode(requests.Reply(overview=whole))
                 if current == told:
                     await changed.wait()
                 else:
@@ -133,7 +131,11 @@ class Door:
         """All that leaves the keeper is redacted here, but for a login and the user's settings."""
         exact = isinstance(reply.result, Login | SettingsView)
         secrets = self.registry.context.secrets()
-        text = msgspec.json.encode(reply if exact else redact_fields(reply, secrets))
+        text = msgspec.json.encode(
+            map_texts(reply, lambda text, _: as_unicode(text))
+            if exact
+            else redact_fields(reply, secrets)
+        )
         if len(text) >= requests.MESSAGE_LIMIT:
             return requests.failure(reply.id, requests.too_large("The answer"))
         return text

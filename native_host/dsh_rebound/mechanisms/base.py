@@ -7,25 +7,23 @@ from typing import NoReturn
 
 import psutil
 
-from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.base.processes import Pid
 from dsh_rebound.protocol.views import Note
-
-
-class BootFailed(ReboundError):
-    def __init__(self, message: str, exit_code: int | None = None) -> None:
-        ending = "." if exit_code is None else f" (exit code {exit_code})."
-        super().__init__("boot_failed", message + ending)
-        self.exit_code = exit_code
 
 
 class Mechanism(ABC):
     name: str
     notes: tuple[Note, ...] = ()
+    exit: asyncio.Future[int] | None = None
+    """The exit code of the new DSH, once we have launched it ourselves."""
 
     @abstractmethod
     async def restart(self) -> None:
         """Hand the restart to something that finishes it even if the keeper is killed."""
+
+    async def restart_again(self) -> None:
+        """After a keeper was killed somewhere in `restart`, and DSH is still there."""
+        await self.restart()
 
     @abstractmethod
     async def stop(self) -> None:
@@ -40,26 +38,29 @@ class Mechanism(ABC):
 
 
 def ask_to_stop(pid: Pid) -> None:
-    """One signal, and a nudge for a suspended process so that it can act on it."""
+    """One SIGTERM. A suspended process is continued, so that it can act on it."""
     with suppress(psutil.NoSuchProcess):
         if process := pid.process():
             process.terminate()
-    wake(pid)
+    sigcont(pid)
 
 
-def wake(pid: Pid) -> None:
+def sigcont(pid: Pid) -> None:
     with suppress(psutil.Error):
         if (process := pid.process()) and process.status() == psutil.STATUS_STOPPED:
             process.resume()
 
 
-async def gone(pid: Pid, grace: float | None = None, *, every: float = 0.02) -> None:
-    """Wait for the process to be gone, killing it after `grace`."""
+async def wait_for_exit(pid: Pid, *, every: float = 0.02) -> None:
+    while pid.process():
+        await asyncio.sleep(every)
+
+
+async def wait_then_kill(pid: Pid, grace: float) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(grace):
-            while pid.process():
-                await asyncio.sleep(every)
+            await wait_for_exit(pid)
     if process := pid.process():
         with suppress(psutil.Error):
             process.kill()
-        await gone(pid)
+        await wait_for_exit(pid)

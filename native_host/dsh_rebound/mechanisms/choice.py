@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.base.settings import RestartSettings
-from dsh_rebound.dsh.bridge import Hello
+from dsh_rebound.dsh.api.bridge import Hello
 from dsh_rebound.dsh.process.listeners import Listener
 from dsh_rebound.mechanisms.owner import Owner
 

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
-from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.errors import BootFailed, ReboundError
 from dsh_rebound.base.processes import Pid, environment
-from dsh_rebound.dsh.bridge import Bridge
+from dsh_rebound.dsh.api.bridge import Bridge
 from dsh_rebound.dsh.process.quick_boot import Preload
-from dsh_rebound.mechanisms.base import BootFailed, Mechanism, gone
+from dsh_rebound.mechanisms.base import Mechanism, wait_for_exit, wait_then_kill
 
 NAMES = ("in-place", "wrapper")
 
@@ -37,7 +37,7 @@ class InPlace(Mechanism):
         if self._bridge:
             await self._bridge.shut_down()
         if self._pid:
-            await gone(self._pid, self._grace)
+            await wait_then_kill(self._pid, self._grace)
 
     async def start(self) -> None:
         raise ReboundError("no_mechanism", "This DSH runs elsewhere. Start it there.")
@@ -46,10 +46,10 @@ class InPlace(Mechanism):
         while not self._pid or not self._lasting:
             await asyncio.sleep(3600)  # far away, only the time-out can tell
         with suppress(TimeoutError):
-            await asyncio.wait_for(gone(self._lasting, every=0.25), self._grace)
+            await asyncio.wait_for(wait_for_exit(self._lasting, every=0.25), self._grace)
         if self._stopping():
-            await gone(self._pid, 0)
-        await gone(self._lasting, every=0.25)
+            await wait_then_kill(self._pid, 0)
+        await wait_for_exit(self._lasting, every=0.25)
         raise BootFailed("DSH exited before it was ready")
 
 

@@ -8,10 +8,16 @@ from typing import NoReturn
 
 import psutil
 
-from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.errors import BootFailed, ReboundError
 from dsh_rebound.base.processes import Pid
 from dsh_rebound.dsh.process.listeners import Listener, sharing_home
-from dsh_rebound.mechanisms.base import BootFailed, Mechanism, ask_to_stop, gone, wake
+from dsh_rebound.mechanisms.base import (
+    Mechanism,
+    ask_to_stop,
+    sigcont,
+    wait_for_exit,
+    wait_then_kill,
+)
 from dsh_rebound.mechanisms.commands import QUERY_SECONDS, Argv, ask, run
 from dsh_rebound.mechanisms.owner import GRACE, Owner
 
@@ -47,14 +53,16 @@ class Managed(Mechanism):
         if not dsh:
             await self._run(commands)
             return
-        wake(dsh.pid)
+        sigcont(dsh.pid)
         # One that answers is killed only once the manager has agreed: a refusal leaves it up.
-        backstop = asyncio.create_task(gone(dsh.pid, self._grace)) if self._frozen else None
+        backstop = (
+            asyncio.create_task(wait_then_kill(dsh.pid, self._grace)) if self._frozen else None
+        )
         try:
             await self._run(commands)
             if self._owner.orphans:
                 await _signal_unless_leaving(dsh)
-            await (backstop or gone(dsh.pid, self._grace))
+            await (backstop or wait_then_kill(dsh.pid, self._grace))
         finally:
             if backstop:
                 backstop.cancel()
@@ -78,7 +86,7 @@ class Managed(Mechanism):
             await asyncio.sleep(_CHECK_SECONDS / 2)
             if booting := await asyncio.to_thread(sharing_home, launch.home):
                 with suppress(psutil.Error):
-                    await gone(Pid.of(booting), every=0.25)
+                    await wait_for_exit(Pid.of(booting), every=0.25)
 
     async def failure(self) -> NoReturn:
         owner, misses, last_run = self._owner, 0, None

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import psutil
 
-from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.errors import ReboundError, our_fault
 from dsh_rebound.base.processes import environment
 from dsh_rebound.dsh.address import Address
 from dsh_rebound.dsh.process import listeners
@@ -63,6 +63,9 @@ async def owner_of(address: Address, listener: Listener | None) -> Owner | None:
     target = await asyncio.to_thread(target_of, address, listener)
     answers = await asyncio.gather(*(ask(target) for ask in DETECTORS), return_exceptions=True)
     if claims := [answer for answer in answers if isinstance(answer, Claim)]:
+        for answer in answers:
+            if not isinstance(answer, Claim | ReboundError | psutil.Error | OSError | None):
+                our_fault(answer)
         owner = min(claims, key=lambda claim: claim.depth).owner
         if target.env and (files := log_files.written_by(target.ancestors[0].pid)):
             owner.logs, owner.log_files = [], files

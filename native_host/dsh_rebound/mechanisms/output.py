@@ -1,7 +1,6 @@
 """The output of a relaunched DSH: logged without secrets, while its token goes to the keeper."""
 
 import logging
-import re
 import threading
 from contextlib import suppress
 from logging.handlers import RotatingFileHandler
@@ -11,12 +10,12 @@ from typing import IO
 from dsh_rebound import client
 from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.base.redact import redact
+from dsh_rebound.dsh.process.boot_output import announced_token
 from dsh_rebound.dsh.process.command import Launch
 from dsh_rebound.dsh.profile.credentials import SecretWatch
 from dsh_rebound.protocol import requests
 
 BEGINS = "--- dsh-rebound started DSH"
-_ANNOUNCEMENT = re.compile(r"dsh web: \S+[?&]token=([\w-]+)")
 _LOG_BYTES = 8 << 20
 _LINE_BYTES = 1 << 20
 
@@ -37,8 +36,8 @@ def keep_output(dsh: Popen[bytes], launch: Launch, url: str, log: str) -> int:
 
     def copy(output: IO[bytes]) -> None:
         while line := output.readline(_LINE_BYTES).decode(errors="replace"):
-            if announced := _ANNOUNCEMENT.search(line):
-                login = f"{url}?token={announced[1]}"
+            if token := announced_token(line):
+                login = f"{url}?token={token}"
                 threading.Thread(target=_hand_in, args=(login,), daemon=True).start()
             write(redact(line.rstrip(), secrets()))
 

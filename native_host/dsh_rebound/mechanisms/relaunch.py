@@ -12,12 +12,12 @@ import msgspec
 import psutil
 
 from dsh_rebound.base.detached import detach, python_module
-from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.errors import BootFailed, ReboundError
 from dsh_rebound.base.processes import Pid
 from dsh_rebound.dsh.address import Address
 from dsh_rebound.dsh.process.command import Launch
 from dsh_rebound.dsh.process.listeners import sharing_home
-from dsh_rebound.mechanisms.base import BootFailed, Mechanism, ask_to_stop, gone
+from dsh_rebound.mechanisms.base import Mechanism, ask_to_stop, wait_then_kill
 from dsh_rebound.mechanisms.commands import finished, run
 from dsh_rebound.mechanisms.launcher import BLOCKED, Plan
 from dsh_rebound.mechanisms.owner import Owner
@@ -37,7 +37,6 @@ class Relaunch(Mechanism):
         self.name = pane.name if pane else "relaunch"
         if not pane:
             self.notes = (Note("output", f"DSH's output now goes to {log}."),)
-        self.exit: asyncio.Future[int] | None = None
         self._launch, self._address, self._pid = launch, address, pid
         self._grace, self._log, self._pane = grace, log, pane
         self._launcher = [*python_module("mechanisms.launcher"), str(log.parent)]
@@ -48,11 +47,18 @@ class Relaunch(Mechanism):
         if self._pid:
             ask_to_stop(self._pid)
 
+    async def restart_again(self) -> None:
+        """A launcher that waits already would start a second DSH beside a new launcher's."""
+        if not await asyncio.to_thread(self._launcher_waits):
+            await self.restart()
+        elif self._pid:
+            ask_to_stop(self._pid)
+
     async def stop(self) -> None:
         await self._keep_pane()
         if self._pid:
             ask_to_stop(self._pid)
-            await gone(self._pid, self._grace)
+            await wait_then_kill(self._pid, self._grace)
 
     async def start(self) -> None:
         self._arm(None, [])
@@ -82,12 +88,16 @@ class Relaunch(Mechanism):
             raise ReboundError("disk", f"The launcher could not start: {error}.") from error
         self.exit = finished(child)
 
-    def _under_way(self) -> bool:
+    def _launcher_waits(self) -> bool:
+        """Whether a launcher of this instance has yet to start its DSH."""
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                if process.cmdline()[-2:] == self._launcher[-2:]:
+                if process.cmdline()[-2:] == self._launcher[-2:] and not process.children():
                     return True
-        return bool(sharing_home(self._launch.home))
+        return False
+
+    def _under_way(self) -> bool:
+        return self._launcher_waits() or bool(sharing_home(self._launch.home))
 
     async def failure(self) -> NoReturn:
         code = await asyncio.shield(self.exit) if self.exit else None

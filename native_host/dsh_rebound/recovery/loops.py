@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from dsh_rebound.dsh.events import Event, Heard, Said, ToolCall, ToolResult
+from dsh_rebound.dsh.api.events import Event, Heard, Said, ToolCall, ToolResult
 
 Loop = Literal["message", "tool", "stream"]
 

@@ -3,7 +3,7 @@
 import msgspec
 
 from dsh_rebound.base.settings import Limits, RecoverySettings, Settings
-from dsh_rebound.dsh.events import TurnEnd
+from dsh_rebound.dsh.api.events import TurnEnd
 from dsh_rebound.protocol.views import Reason
 
 POLICIES = {
@@ -11,24 +11,6 @@ POLICIES = {
     "balanced": Limits(),
     "long-task": Limits(1800, 8, 5, 60, 900, 16),
 }
-_TRANSIENT_CODES = (
-    "TRANSPORT",
-    "TIMEOUT",
-    "RATE_LIMIT",
-    "SERVER",
-    "STREAM_CLOSED",
-    "EMPTY_RESPONSE",
-)
-_PERMANENT_CODES = (
-    "AUTH",
-    "INVALID_CREDENTIAL",
-    "MISSING_CREDENTIAL",
-    "QUOTA",
-    "ACCOUNT_QUOTA",
-    "CONTEXT_WINDOW_EXCEEDED",
-    "NO_ADAPTER",
-    "UNKNOWN_MODEL",
-)
 
 
 def limits(settings: Settings) -> Limits:
@@ -38,13 +20,13 @@ def limits(settings: Settings) -> Limits:
 def is_transient(end: TurnEnd, settings: RecoverySettings) -> bool:
     """No pattern can make a refusal transient: trying it again would only cost money."""
     text = f"{end.code} {end.status or ''} {end.message}".casefold()
-    if end.code in _PERMANENT_CODES or any(
+    if end.error_kind == "permanent" or any(
         p.casefold() in text for p in settings.permanent_patterns
     ):
         return False
     if end.status and end.status >= 400:
         return end.status in (408, 429) or end.status >= 500
-    return end.code in _TRANSIENT_CODES or any(
+    return end.error_kind == "transient" or any(
         pattern.casefold() in text for pattern in settings.transient_patterns
     )
 

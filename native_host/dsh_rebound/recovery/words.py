@@ -5,9 +5,9 @@ from typing import Literal
 import msgspec
 
 from dsh_rebound.base.settings import TextSettings
-from dsh_rebound.dsh.events import ToolCall
+from dsh_rebound.dsh.api.events import ToolCall
 from dsh_rebound.protocol.views import Cause
-from dsh_rebound.recovery.cut import Calls
+from dsh_rebound.recovery.interruption import Calls
 
 Language = Literal["en", "zh-CN"]
 

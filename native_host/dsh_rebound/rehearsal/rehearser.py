@@ -175,6 +175,14 @@ class Rehearser:
             return verdict
         raise ReboundError("cannot_rehearse", "The profile kept changing while it was rehearsed.")
 
+    async def still_holds(self, verdict_at: float | None) -> bool:
+        """Whether `gate` would give what it gave before: no verdict, or the one of that time."""
+        inputs = await self._scan()
+        if not self._settings().before_restart or self._known_good(inputs):
+            return True
+        verdict = self._cached(inputs)
+        return verdict is not None and verdict.at == verdict_at
+
     async def take_stock(self) -> None:
         """Scan the profile now, so that a later edit is seen as a change."""
         await self._scan()

@@ -13,7 +13,7 @@ import msgspec
 
 from dsh_rebound.base import files
 from dsh_rebound.base.errors import ReboundError
-from dsh_rebound.dsh import bridge
+from dsh_rebound.dsh.api import bridge
 from dsh_rebound.dsh.profile import patch_file
 from dsh_rebound.dsh.profile.layout import (
     PATCH_NAME,

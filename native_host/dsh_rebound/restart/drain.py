@@ -1,18 +1,22 @@
 """Waiting for running turns before a stop."""
 
+import math
 import time
 from collections.abc import Iterable
 
-from dsh_rebound.dsh.sessions import Session
-from dsh_rebound.keeper.instance import Instance
+from dsh_rebound.dsh.api.mirror import Session
+from dsh_rebound.instance import monitor
+from dsh_rebound.instance.instance import Instance
+from dsh_rebound.instance.machine import events
+from dsh_rebound.instance.machine.state import Job
 from dsh_rebound.protocol.views import Conversation, Pending
-from dsh_rebound.restart.journal import Job
 
 _CALLER_SECONDS = 5
 """However short its `wait_ms`, a caller gets this long to read the tool's answer."""
 
 
 def holds(session: Session, now: float, silence_seconds: float) -> bool:
+    """Whether a restart waits for this session."""
     if not session.running or session.questions:
         return False
     return bool(session.calls) or now - session.active_at < silence_seconds
@@ -27,25 +31,41 @@ def waited_for(
     return busy
 
 
-async def wait(instance: Instance, job: Job) -> None:
-    settings, request = instance.context.settings, job.request
-    if job.deadline is None:
-        own = request.wait_ms / 1000 if request and request.wait_ms is not None else None
-        job.deadline = time.time() + (settings().restart.drain_seconds if own is None else own)
-    if contact := instance.contact:
-        await contact.mirror.complete()
-    while not job.now and instance.state == "running" and instance.boot_at == job.old_boot:
-        now = time.time()
-        busy = waited_for(
-            instance.sessions.values(), request, now, settings().restart.silence_seconds
-        )
+async def wait(instance: Instance, job: Job) -> events.Drained:
+    """While DSH gives no answer we can't tell that a turn has ended, so we keep waiting."""
+    assert job.deadline is not None
+    request, heard_at = job.request, time.time()
+    busy: list[Session] = []
+    while True:
+        in_touch = await _in_touch(instance)
+        now, silence = time.time(), instance.context.settings().restart.silence_seconds
+        heard_at = now if in_touch else heard_at
+        if in_touch or instance.connection:
+            busy = waited_for(
+                instance.sessions.values(), request, now, silence if in_touch else math.inf
+            )
         if now >= job.deadline:
-            early = request and now < job.began + _CALLER_SECONDS
+            early = now < job.began + _CALLER_SECONDS
             busy = [s for s in busy if early and request and s.id == request.session]
+        if not busy and (in_touch or now >= min(job.deadline, heard_at + silence)):
+            return events.Drained()
         waiting = [Conversation(session.id, session.title) for session in busy]
-        if waiting != instance.waiting:
-            instance.waiting = waiting
-            instance.touch()
-        if not busy:
-            return
+        if waiting != instance.state.waiting:
+            instance.dispatch(events.StillWaiting(waiting))
         await instance.changed.wait(min(0.5, max(0.05, job.deadline - now)))
+
+
+async def _in_touch(instance: Instance) -> bool:
+    """Whether the mirror is current, or there is none to be had."""
+    connection = instance.connection
+    if instance.state.condition != "running":
+        return False
+    if not connection:
+        return bool(instance.state.problem)
+    if not await connection.mirror.complete():
+        return False
+    now, silence = time.time(), instance.context.settings().restart.silence_seconds
+    running = [session for session in instance.sessions.values() if holds(session, now, math.inf)]
+    if running and not any(holds(session, now, silence) for session in running):
+        await monitor.check(instance, connection)  # their silence may be a stall of DSH itself
+    return instance.connection is connection and instance.state.condition == "running"

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 import msgspec
 
 _READY = re.compile(r"dsh web: https?://")
+_TOKEN = re.compile(r"dsh web: \S+[?&]token=([\w-]+)")
 _CONFIG = re.compile(
     r"dsh: (?:failed to (?:parse|read) (?:overlay|patches|config|profile manifest) (?P<a>.+?): "
     r"|(?:overlay|patches|profile manifest) (?:entry \d+ in )?(?P<b>.+?) must (?:be|hold) "
@@ -52,6 +53,11 @@ def plain_paths(text: str) -> str:
 
 def became_ready(output: str) -> bool:
     return _READY.search(output) is not None
+
+
+def announced_token(output: str) -> str:
+    """The login token in the last URL that DSH printed, or nothing."""
+    return str(["", *_TOKEN.findall(output)][-1])
 
 
 def last_boot(output: str) -> str:

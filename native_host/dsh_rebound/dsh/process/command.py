@@ -26,6 +26,11 @@ class Command(msgspec.Struct, frozen=True):
                 value = word.partition("=")[2]
         return value
 
+    @property
+    def port(self) -> str:
+        """The one that it asks for. "0" is any."""
+        return self.option("--port") or "3080"
+
     def arguments(self, port: int) -> list[str]:
         """What follows the program to boot again on `port`, opening no tab and wiping nothing."""
         app = list(self.app)
@@ -83,7 +88,8 @@ class Launch(msgspec.Struct, frozen=True):
         home = self.env.get("DSH_HOME", "").strip() or "~/.dsh"
         if home == "~" or home.startswith(("~/", "~\\")):
             home = user + home[1:]
-        return Path(self.cwd, home).resolve()
+        # Node reads each byte that is not UTF-8 as a replacement mark, and uses that folder.
+        return Path(os.fsencode(Path(self.cwd, home)).decode(errors="replace")).resolve()
 
     def argv(self, port: int) -> list[str]:
         return [*self.command.program, *self.command.arguments(port)]

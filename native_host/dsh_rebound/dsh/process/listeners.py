@@ -87,7 +87,7 @@ def port_asked(words: Sequence[str]) -> int | None:
     for index, word in enumerate(words if first.startswith(("node", "bun")) else words[:1]):
         if _LOOKS_LIKE_DSH.search(word):
             parsed = command.parse([], list(words[index + 1 :]))
-            port = (parsed.option("--port") or "3080") if parsed else ""
+            port = parsed.port if parsed else ""
             return int(port) if port.isdecimal() else None
     return None
 
@@ -209,7 +209,7 @@ def discover(known: Collection[int] = ()) -> Iterator[Address]:
         if launch.env.get("HOME", mine) != mine or not _same_network(process):
             continue
         # Plugins may listen too, but later than DSH itself unless a port was asked for.
-        asked = launch.command.option("--port") or "3080"
+        asked = launch.command.port
         listeners = sorted(_listeners(process, launch), key=lambda x: (str(x.port) != asked, x.fd))
         if listeners and listeners[0].ours:
             scheme = "https" if launch.command.option("--tls-cert") else "http"
@@ -219,3 +219,11 @@ def discover(known: Collection[int] = ()) -> Iterator[Address]:
 def sharing_home(home: Path, pids: Iterable[int] | None = None) -> psutil.Process | None:
     """A DSH that runs on this home."""
     return next((process for process, launch in dsh_processes(pids) if launch.home == home), None)
+
+
+def on_home(home: Path) -> tuple[Pid, Launch] | None:
+    for process, launch in dsh_processes():
+        with suppress(psutil.Error):
+            if launch.home == home:
+                return Pid.of(process), launch
+    return None

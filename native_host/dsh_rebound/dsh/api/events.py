@@ -1,0 +1,104 @@
+"""The entries of a session's log that we act on, in our own terms."""
+
+from typing import Any, Literal
+
+import msgspec
+
+OUR_PREFIX = "rebound-"
+Lane = Literal["next-step", "next-turn"]
+Ending = Literal["completed", "interrupted", "stopped", "blocked", "error", "limit", "other"]
+ErrorKind = Literal["transient", "permanent", "unknown"]
+
+
+class Message(msgspec.Struct, frozen=True):
+    """A message for the model, kept exactly as DSH had it so that it can be put back."""
+
+    lane: Lane
+    raw: dict[str, Any]
+
+    @property
+    def key(self) -> str:
+        """Stays the same when the message is sent again."""
+        return str(self.raw["source"].get("rpcId") or self.raw["id"])
+
+    @property
+    def source(self) -> str:
+        return str(self.raw["source"]["kind"])
+
+    @property
+    def from_person(self) -> bool:
+        return self.source == "user" and not self.key.startswith(OUR_PREFIX)
+
+    @property
+    def has_file(self) -> bool:
+        return any(part["type"] not in ("text", "image") for part in self.raw["content"])
+
+
+Inbox = dict[Lane, list[Message]]
+
+
+class Event(msgspec.Struct, frozen=True):
+    """Also stands for every entry that means nothing to us."""
+
+    seq: int
+    at: float
+
+
+class Loaded(Event, frozen=True):
+    """A DSH process took the session up from disk."""
+
+
+class Titled(Event, frozen=True):
+    title: str
+
+
+class TurnStart(Event, frozen=True):
+    turn: int
+
+
+class TurnEnd(Event, frozen=True):
+    turn: int
+    ending: Ending
+    code: str = ""
+    status: int | None = None
+    message: str = ""
+    error_kind: ErrorKind = "unknown"
+    """What DSH's code for the error says about trying again."""
+
+
+class Splice(Event, frozen=True):
+    """A change to the queue. What leaves it is either taken by a turn or discarded."""
+
+    lane: Lane
+    start: int
+    removed: int
+    inserted: tuple[Message, ...]
+    discarded: bool
+
+
+class Heard(Event, frozen=True):
+    """A message reached the model."""
+
+    message: Message
+
+
+class Said(Event, frozen=True):
+    text: str
+
+
+class ToolCall(Event, frozen=True):
+    call: str
+    name: str
+    arguments: str
+
+
+class ToolResult(Event, frozen=True):
+    call: str
+    outcome: Literal["succeeded", "failed", "unknown"]
+    digest: str
+
+
+class JobChange(Event, frozen=True):
+    job: str
+    label: str | None
+    """None once the job is over."""

@@ -1,0 +1,1 @@
+"""The adapter for DSH 0.2."""

@@ -1,0 +1,1 @@
+"""One DSH home and profile: its state machine, its journal, and our connection to it."""

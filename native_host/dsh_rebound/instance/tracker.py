@@ -1,0 +1,158 @@
+"""The process behind an instance: which it is, how it was started, and which manager owns it."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.dsh.address import Address
+from dsh_rebound.dsh.api.bridge import Record
+from dsh_rebound.dsh.process.command import Launch
+from dsh_rebound.dsh.process.listeners import Listener
+from dsh_rebound.instance.context import Context
+from dsh_rebound.instance.journal import Journal, Started
+from dsh_rebound.mechanisms.owner import Owner
+
+Identity = tuple[str, str]
+"""A DSH home and a profile."""
+
+_OF_THE_MOMENT = ("_", "SHLVL", "OLDPWD", "PWD")
+_KILLED = 137
+
+
+def identity_of(listener: Listener | None) -> Identity | None:
+    """None unless it is a DSH whose files we share."""
+    launch = listener.launch if listener and listener.ours else None
+    return (str(launch.home), launch.command.profile) if launch else None
+
+
+class ProcessTracker:
+    """Others read its attributes. Only its own methods change them."""
+
+    def __init__(
+        self,
+        context: Context,
+        folder: Path,
+        stored: Journal,
+        on_change: Callable[[], None],
+        on_fault: Callable[[Exception], ReboundError],
+    ) -> None:
+        self._context, self._system, self._folder = context, context.system, folder
+        self._on_change, self._on_fault = on_change, on_fault
+        self.pid, self.started, self.owner = stored.pid, stored.started, stored.owner
+        """Of the last process seen, which may have ended."""
+        self.listener: Listener | None = None
+        self._launch: Launch | None = None
+        self._offered: dict[str, str] = {}
+        self._asking: asyncio.Task[Owner | ReboundError | None] | None = None
+        self._exit: asyncio.Future[int] | None = None
+
+    @property
+    def identity(self) -> Identity | None:
+        return (self.started.home, self.started.command.profile) if self.started else None
+
+    @property
+    def home(self) -> Path | None:
+        return Path(self.started.home) if self.started else None
+
+    @property
+    def log(self) -> Path:
+        """Where our launcher writes DSH's output."""
+        return self._folder / "dsh.log"
+
+    @property
+    def launched_here(self) -> bool:
+        """This keeper's launcher is DSH's parent."""
+        return self._exit is not None
+
+    def adopt(self, listener: Listener | None, *, was_up: bool = False) -> None:
+        """Take note of the process that listens at the instance's address."""
+        launch = listener.launch if listener else None
+        pid = listener.pid if listener and launch else None
+        still_hidden = was_up and not (listener or self.listener)
+        if not still_hidden and (not pid or pid != self.pid):
+            self._asking = None
+        self.listener = listener
+        if not (listener and launch):
+            return
+        self._context.secrets.include(launch)
+        self.pid, self._offered = listener.pid, {}
+        self._launch = self.started = None
+        if listener.ours:
+            ours = self._system.launched_by_us(listener.pid, self._folder)
+            output = [str(self.log)] if ours else self._system.output_files(listener.pid)
+            self._launch, self._exit = launch, self._exit if ours else None
+            self.started = Started(
+                launch.command, launch.cwd, str(launch.home), sorted(launch.env), output
+            )
+
+    def lose(self) -> None:
+        self.listener = None
+
+    def launched(self, exit_code: asyncio.Future[int]) -> None:
+        self._exit = exit_code
+        if self.started:
+            self.started = replace(self.started, output=[str(self.log)])
+
+    def offer_environment(self, environment: dict[str, str]) -> None:
+        """For the variables whose values were lost with an earlier keeper."""
+        self._offered = environment
+
+    def last_launch(self) -> tuple[Launch | None, list[str]]:
+        """How to start DSH, and the variables that it had and that can't be restored."""
+        if self._launch or not self.started:
+            return self._launch, []
+        started, at_hand = self.started, os.environ | self._offered
+        env = {name: at_hand[name] for name in started.variables if name in at_hand}
+        env["DSH_HOME"] = started.home
+        missing = [name for name in started.variables if name not in (*env, *_OF_THE_MOMENT)]
+        launch = Launch(started.command, started.cwd, env)
+        self._context.secrets.include(launch)
+        return launch, missing
+
+    def bridge_record(self, port: int) -> Record | None:
+        """What the bridge of the last process wrote."""
+        record = self._system.bridge_record(self.home, port) if self.home else None
+        return record if record and self.pid and record.pid == self.pid.number else None
+
+    def exit_code(self, port: int) -> int | None:
+        """Of the DSH that has just ended, from its launcher or its bridge."""
+        if self._exit and self._exit.done():
+            return self._exit.result()
+        if record := self.bridge_record(port):
+            # A bridge that wrote no exit code had no chance to.
+            return _KILLED if record.exit_code is None else record.exit_code
+        return None
+
+    @property
+    def ownership(self) -> Owner | ReboundError | None:
+        """The last answer of `find_owner`. An error if a manager could not be asked."""
+        asking = self._asking
+        return asking.result() if asking and asking.done() else self.owner
+
+    async def find_owner(self, at: Address, *, again: bool = False) -> Owner | ReboundError | None:
+        """Managers are asked once for each process. With `again`, a failure is not final."""
+        if not self._asking or (again and isinstance(self.ownership, ReboundError)):
+            self._asking = self._context.spawn(self._ask_managers(at, self.listener))
+            self._asking.add_done_callback(lambda _: self._on_change())
+        return await asyncio.shield(self._asking)
+
+    def forget_owner(self) -> None:
+        self.owner = self._asking = None
+
+    async def _ask_managers(
+        self, at: Address, listener: Listener | None
+    ) -> Owner | ReboundError | None:
+        try:
+            owner = await self._system.owner_of(at, listener)
+        except ReboundError as error:
+            return error
+        except Exception as fault:
+            return self._on_fault(fault)
+        # A manager does not confirm a DSH that has just ended, and is its owner all the same.
+        if self._system.still_listens(listener) if listener else await self._system.listening(at):
+            self.owner = owner
+        return self.owner
