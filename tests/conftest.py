@@ -6,7 +6,6 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from dsh_rebound.demo.sandbox import Sandbox
-from tests.support.boot_cache import BootCache
 from tests.support.world import World
 
 settings.register_profile(
@@ -26,6 +25,7 @@ LINUX_ONLY = [
     "*test_in_place.py",
     "*test_bad_input.py",
     "*test_secrets.py",
+    "*test_deleted_state.py",
 ]
 POSIX_ONLY = ["*test_nothing_lost.py", "*test_stranded.py", "*test_rehearsal*", "*test_stored.py"]
 collect_ignore_glob = {"linux": [], "win32": LINUX_ONLY + POSIX_ONLY}.get(sys.platform, LINUX_ONLY)
@@ -53,23 +53,17 @@ def pytest_runtest_makereport(item):
     return report
 
 
-@pytest.fixture(scope="session")
-def boot_cache(tmp_path_factory):
-    """Filled by one boot, and shared by the tests of a worker."""
-    return BootCache(tmp_path_factory.mktemp("boot-cache"))
-
-
 @pytest.fixture
-def box(boot_cache):
+def box():
     """A scratch home and a model, for tests that need no keeper."""
-    with boot_cache.share(Sandbox()) as made:
+    with Sandbox() as made:
         yield made
 
 
 @pytest.fixture
-def world(boot_cache):
+def world():
     """A scratch user. DSH is not started yet."""
-    with boot_cache.share(World()) as made:
+    with World() as made:
         yield made
 
 

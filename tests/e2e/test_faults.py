@@ -6,5 +6,5 @@ from tests.support import faults
 pytestmark = pytest.mark.needs("|".join(browsers.CHROMIUMS))
 
 
-def test_killing_any_part_at_any_phase_loses_and_doubles_nothing(boot_cache):
-    assert set(faults.run(4, seed=1, bridge=True, boot_cache=boot_cache)) == set(faults.VICTIMS)
+def test_killing_any_part_at_any_phase_loses_and_doubles_nothing():
+    assert set(faults.run(4, seed=1, bridge=True)) == set(faults.VICTIMS)

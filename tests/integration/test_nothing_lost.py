@@ -226,10 +226,10 @@ def test_a_storm_is_counted_across_keepers_and_holds_the_resume(bridged):
     assert [text for text in heard if text != "<notice>"] == ["SLOW", "queued"]
 
 
-def test_a_session_that_another_process_holds_is_reported_and_left_alone(bridged, boot_cache):
+def test_a_session_that_another_process_holds_is_reported_and_left_alone(bridged):
     session = bridged.mid_answer()
     bridged.ok("stop", "--now")
-    with boot_cache.share(Sandbox()) as other:
+    with Sandbox() as other:
         other.dsh_env |= {"DSH_HOME": str(bridged.home), "DSH_REBOUND_REHEARSAL": "unseen"}
         other.start()
         other.call("goals/get", agentId=session)  # takes the session's lock

@@ -99,10 +99,10 @@ class Trial:
                     return
 
 
-def run(rounds, seed, *, bridge, boot_cache=None):
+def run(rounds, seed, *, bridge):
     """Every pair of victim and phase comes up once before any comes up again."""
     pairs, tally = list(itertools.product(VICTIMS, PHASES)), Counter()
-    with boot_cache.share(World()) if boot_cache else World() as world:
+    with World() as world:
         trial = Trial(world, seed)
         trial.random.shuffle(pairs)
         by_victim = [[pair for pair in pairs if pair[0] == victim] for victim in VICTIMS]

@@ -120,11 +120,9 @@ class Manager:
 
 
 @contextmanager
-def managing(kind, boot_cache=None):
+def managing(kind):
     """A scratch user whose DSH that manager is about to run."""
     with kind.surroundings(), World() as world, ExitStack() as cleanup:
-        if boot_cache:
-            boot_cache.share(world)
         try:
             yield kind(world, cleanup)
         except BaseException as error:

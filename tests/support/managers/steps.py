@@ -13,10 +13,10 @@ def under(*kinds):
 
 
 @pytest.fixture
-def manager(request, boot_cache):
+def manager(request):
     if lacking := request.param.lacking():
         pytest.skip(f"needs {lacking}")
-    with managing(request.param, boot_cache) as made:
+    with managing(request.param) as made:
         # The report of a failed test shows this world's logs.
         request.node.funcargs["world"] = made.world
         yield made
