@@ -25,14 +25,26 @@ LINUX_ONLY = [
     "*test_in_place.py",
     "*test_bad_input.py",
     "*test_secrets.py",
+    "*test_orders_of_events.py",
+    "*test_upgrade.py",
     "*test_deleted_state.py",
 ]
-POSIX_ONLY = ["*test_nothing_lost.py", "*test_stranded.py", "*test_rehearsal*", "*test_stored.py"]
+POSIX_ONLY = [
+    "*test_nothing_lost.py",
+    "*test_stranded.py",
+    "*test_rehearsal*",
+    "*test_stored.py",
+    "*test_adapter.py",
+]
 collect_ignore_glob = {"linux": [], "win32": LINUX_ONLY + POSIX_ONLY}.get(sys.platform, LINUX_ONLY)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The test that mostly waits goes first, so that the others run meanwhile."""
+    for item in items:
+        if item.path.parent.name in ("integration", "e2e"):
+            item.add_marker(pytest.mark.real)
+    # The test that mostly waits goes first, so that the others run meanwhile.
     items.sort(key=lambda item: "80_seconds" not in item.name)
 
 

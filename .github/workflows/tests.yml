@@ -18,6 +18,8 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the upgrade test installs the released commit
       - uses: astral-sh/setup-uv@v6
         with:
           python-version: '3.11'

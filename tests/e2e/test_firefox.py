@@ -33,6 +33,7 @@ def test_button_toolbar_and_shortcut_resume_an_answer_and_the_console_replaces_t
         fox.shows(RESUMED)
         world.finished(session, 3)
 
+        world.status_when(lambda status: not status["job"])
         world.prompt(session, "SLOW again")
         fox.shows(HALF)
         fox.open_popup()
@@ -41,6 +42,7 @@ def test_button_toolbar_and_shortcut_resume_an_answer_and_the_console_replaces_t
         fox.shows(RESUMED, 2)
         fox.close_popup()
 
+        world.status_when(lambda status: not status["job"])
         world.prompt(session, "SLOW once more")
         fox.shows(HALF)
         fox.press_shortcut()

@@ -1,16 +1,13 @@
 """Setting up, checking and upgrading."""
 
 import json
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from dsh_rebound.demo.sandbox import until
+from tests.support.installation import Installation
 
-REPOSITORY = Path(__file__).parents[2]
 HOST = "dev.dsh_rebound.host.json"
 
 
@@ -87,30 +84,9 @@ def test_a_newer_package_replaces_the_keeper_the_extension_and_the_bridge(world,
 
 @pytest.mark.needs("uv")
 def test_the_built_wheel_does_the_whole_job_outside_the_checkout(world):
-    """Its dependencies are borrowed from this environment, so that nothing is downloaded."""
-    uv, root = shutil.which("uv"), world.root
-    build = [uv, "build", "--offline", "--wheel", "--out-dir", root / "dist", REPOSITORY]
-    subprocess.run(build, check=True, capture_output=True)
-    subprocess.run(
-        [uv, "venv", "--offline", "--python", sys.executable, root / "venv"],
-        check=True,
-        capture_output=True,
-    )
-    [wheel] = (root / "dist").glob("*.whl")
-    python = root / "venv/bin/python"
-    subprocess.run(
-        [uv, "pip", "install", "--offline", "--no-deps", "--python", python, wheel],
-        check=True,
-        capture_output=True,
-    )
-    [packages] = root.glob("venv/lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(str(Path(pytest.__file__).parents[1]))
-
-    def run(*words):
-        command = [root / "venv/bin/dsh-rebound", *words, "--json"]
-        return json.loads(
-            subprocess.run(command, env=world.env, cwd=root, capture_output=True).stdout
-        )
+    installation, root = Installation(world), world.root
+    installation.install()
+    run, python = installation.ok, installation.python
 
     installed = run("install", "--browser-dir", root / "chromium", "--dsh-home", world.home)
     assert installed["host"] == str(root / "venv/bin/dsh-rebound-host")

@@ -15,7 +15,7 @@ from dsh_rebound.mechanisms import in_place
 from dsh_rebound.mechanisms.base import Mechanism
 from dsh_rebound.mechanisms.choice import Choice
 from dsh_rebound.protocol.views import Note, Problem
-from dsh_rebound.restart import planner, report
+from dsh_rebound.restart import gate, planner, report
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +70,8 @@ async def restart(instance: Instance, job: Job, *, again: bool) -> events.JobRes
 
 async def reconsider(instance: Instance, job: Job) -> events.JobResult:
     await lock_home(instance)
+    if not await gate.still_holds(instance, job):
+        await gate.rehearse(instance, job)  # raises if DSH would no longer come back
     if await instance.changed.until(
         lambda: not planner.old_boot_serves(instance, job), _IN_FLIGHT_SECONDS
     ):

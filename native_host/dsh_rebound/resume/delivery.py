@@ -3,13 +3,13 @@
 import asyncio
 import time
 from collections.abc import Iterable
-from functools import partial
+from contextlib import suppress
 from itertools import islice, takewhile
 
 from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh.api.adapter import Tail
 from dsh_rebound.dsh.api.bridge import Notice
-from dsh_rebound.dsh.api.errors import DshRefused, SessionGone
+from dsh_rebound.dsh.api.errors import DshRefused, NoAnswer, SessionGone
 from dsh_rebound.dsh.api.events import Message
 from dsh_rebound.dsh.api.retry import patiently
 from dsh_rebound.instance.connection import DshConnection
@@ -39,40 +39,35 @@ async def after_connecting(instance: Instance, connection: DshConnection) -> Non
     watched = job and job.could_resume
     try:
         await deliver(instance, connection, pending)
-        if not watched:
-            await _scan(instance, connection, pending)
+        done = not watched and await _scan(instance, connection, pending)
     finally:
         connection.settled.set()
         instance.notify()
-    if watched:
+    while not done:
         await asyncio.sleep(_SCAN_AFTER_SECONDS)
-        await _scan(instance, connection, pending)
+        done = await _scan(instance, connection, pending)
 
 
-async def _scan(instance: Instance, connection: DshConnection, known: list[str]) -> None:
-    """Find and resume the turns that were cut while no keeper was connected."""
+async def _scan(instance: Instance, connection: DshConnection, known: list[str]) -> bool:
+    """Resume the turns that were cut while no keeper was connected. False if DSH fell silent."""
     conversations, boot_at, api = instance.conversations, instance.state.boot_at, connection.api
     count = policy.limits(instance.context.settings()).scan_sessions
     if conversations.scanned_to >= boot_at or not count:
-        return
+        return True
     since, found = max(conversations.scanned_to, time.time() - _SCAN_BACK_SECONDS), []
-    try:
-        for session in await patiently(partial(api.recent_sessions, count)):
+    with suppress(NoAnswer):
+        for session in await api.recent_sessions(count):
             if session in known or session in conversations.resumes:
                 continue
-            try:
-                tail = await patiently(partial(api.tail, session))
-            except DshRefused:
-                continue
-            if snapshot := interruption.unwatched(tail.events, since):
-                snapshot.title = tail.title
-                conversations.resumes[session] = PendingResume(snapshot)
-                found.append(session)
+            with suppress(DshRefused):
+                tail = await api.tail(session)
+                if snapshot := interruption.unwatched(tail.events, since):
+                    snapshot.title = tail.title
+                    conversations.resumes[session] = PendingResume(snapshot)
+                    found.append(session)
         conversations.scanned_to = boot_at
-    except ReboundError:
-        await deliver(instance, connection, found)
-        raise  # the next connection scans again
     await deliver(instance, connection, found)
+    return conversations.scanned_to >= boot_at
 
 
 async def deliver(

@@ -7,7 +7,7 @@ import tarfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from dsh_rebound import sandbox
+from dsh_rebound import demo
 from dsh_rebound.demo.sandbox import until
 from tests.support.managers import isolation
 from tests.support.managers.base import Manager
@@ -50,7 +50,7 @@ class Docker(Manager):
         world.spawn(["sh", "-ec", _JOIN, str(cgroup), _BOOT, host], env=world.env)
         until(lambda: self.run("docker", "info", "-f", "{{.ID}}", check=False), 60, "dockerd")
         self.run("docker", "import", self._root(), "base")
-        shared = ("/usr", Path(self.command[0]).parent, Path(sandbox.__file__).parent)
+        shared = ("/usr", Path(self.command[0]).parent, Path(demo.__file__).parent)
         self.volumes = [*(f"{path}:{path}:ro" for path in shared), f"{world.root}:{world.root}"]
         if (cache := world.state / "quick-boot/cache").exists():
             self.volumes.append("{0}:{0}".format(cache.resolve().parent))

@@ -13,13 +13,17 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
+def _log_retry(state: tenacity.RetryCallState) -> None:
+    log.info("%s Trying again.", state.outcome and state.outcome.exception())
+
+
 async def patiently(work: Callable[[], Awaitable[T]]) -> T:
     """Up to three tries. The work must be safe to repeat after a try that did take effect."""
     async for attempt in tenacity.AsyncRetrying(
         retry=tenacity.retry_if_exception_type(NoAnswer),
         stop=tenacity.stop_after_attempt(3),
         wait=tenacity.wait_exponential(),
-        before_sleep=tenacity.before_sleep_log(log, logging.INFO),
+        before_sleep=_log_retry,
         reraise=True,
     ):
         with attempt:
