@@ -140,7 +140,7 @@ class Process:
         self.computer, self.home, self.port, self.profile = computer, computer.home, port, profile
         self.number = next(self._numbers)
         self.pid, self.began = pid or 1000 + self.number, time.time()
-        self.boot_id = f"boot-{self.number}"
+        self.boot_id = f"{self.number}-boot"
         self.listening = self.ready = self.was_ready = self.leaving = False
         self.thawed, self.exit = asyncio.Event(), asyncio.get_running_loop().create_future()
         self.thawed.set()

@@ -19,6 +19,7 @@ from tests.simulation.world import World, url
 
 PAUSES = st.sampled_from([0.3, 0, 0.012, 0.02, 0.07, 0.13, 0.6, 1, 2.5, 7, 20, 70])
 SESSIONS = st.sampled_from(["a", "b"])
+SCENES = st.sampled_from(["idle", "busy", "restart waits", "stop waits"])
 PORTS = st.sampled_from([PORT, 4000])
 ENDINGS = st.sampled_from(
     [
@@ -44,14 +45,16 @@ class Histories(RuleBasedStateMachine):
         super().__init__()
         self.world, self.failed = None, False
 
-    @initialize(bridge=st.booleans(), managed=st.booleans(), busy=st.booleans(), met=st.booleans())
-    def begin(self, bridge, managed, busy, met):
+    @initialize(bridge=st.booleans(), managed=st.booleans(), met=st.booleans(), scene=SCENES)
+    def begin(self, bridge, managed, met, scene):
         self.world = world = World(bridge=bridge, managed=managed)
         self.do(lambda: world.start_by_hand(PORT), 1)
         if met:
             self.do(world.open_tab, 1)
-        if busy:
+        if scene != "idle":
             self.do(lambda: [world.send("a"), world.send("a"), world.dsh.load("a").call_tool()], 1)
+        if scene in ("restart waits", "stop waits"):
+            self.click(requests.Restart if scene == "restart waits" else requests.Stop, 1)
 
     def do(self, act, then):
         try:
@@ -187,6 +190,7 @@ class Histories(RuleBasedStateMachine):
 
     def leave_in_peace(self):
         world = self.world
+        self.click(requests.Hurry, 1)
         if world.home.broken:
             self.upset(lambda: world.edit(broken=False), 0)
         if world.dsh and not world.dsh.thawed.is_set():

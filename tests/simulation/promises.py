@@ -95,7 +95,8 @@ class Promises:
             drained_at = max(step.at for step in job.steps if step.phase == "record")
             calls = [s for s in process.loaded if (s.call_since or drained_at) < drained_at]
             forced = job.now or (job.request and job.request.force) or drained_at >= job.deadline
-            blind = not job.could_resume and process.responsive
+            known = any(session.heard[-1].key in self.seen for session in calls)
+            blind = not job.could_resume and (process.responsive or not known)
             self.expect(not calls or forced or blind, "A tool call was cut in the drain.")
 
     def we_start(self):

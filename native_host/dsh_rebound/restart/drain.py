@@ -35,15 +35,12 @@ async def wait(instance: Instance, job: Job) -> events.Drained:
     """While DSH gives no answer we can't tell that a turn has ended, so we keep waiting."""
     assert job.deadline is not None
     request, heard_at = job.request, time.time()
-    busy: list[Session] = []
     while True:
         in_touch = await _in_touch(instance)
         now, silence = time.time(), instance.context.settings().restart.silence_seconds
         heard_at = now if in_touch else heard_at
-        if in_touch or instance.connection:
-            busy = waited_for(
-                instance.sessions.values(), request, now, silence if in_touch else math.inf
-            )
+        sessions = instance.sessions.values() if in_touch else _as_last_seen(instance)
+        busy = waited_for(sessions, request, now, silence if in_touch else math.inf)
         if now >= job.deadline:
             early = now < job.began + _CALLER_SECONDS
             busy = [s for s in busy if early and request and s.id == request.session]
@@ -53,6 +50,16 @@ async def wait(instance: Instance, job: Job) -> events.Drained:
         if waiting != instance.state.waiting:
             instance.dispatch(events.StillWaiting(waiting))
         await instance.changed.wait(min(0.5, max(0.05, job.deadline - now)))
+
+
+def _as_last_seen(instance: Instance) -> Iterable[Session]:
+    """By the mirror, or else by the journal, which an earlier keeper may have written."""
+    saved = {
+        session: Session(session, snapshot.title, turn=snapshot.turn, running=True)
+        for session, snapshot in instance.conversations.snapshots.items()
+        if snapshot.running and not snapshot.asking
+    }
+    return (saved | instance.sessions).values()
 
 
 async def _in_touch(instance: Instance) -> bool:

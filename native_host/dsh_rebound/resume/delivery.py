@@ -35,17 +35,19 @@ _CONTINUED: dict[str, Reason] = {
 
 
 async def after_connecting(instance: Instance, connection: DshConnection) -> None:
-    pending, job = list(instance.conversations.resumes), instance.state.job
+    resumes, job = instance.conversations.resumes, instance.state.job
+    # The scan skips the sessions whose last turn we saw for ourselves.
+    known = [s for s, each in resumes.items() if each.snapshot.running or each.snapshot.stopped]
     watched = job and job.could_resume
     try:
-        await deliver(instance, connection, pending)
-        done = not watched and await _scan(instance, connection, pending)
+        await deliver(instance, connection, list(resumes))
+        done = not watched and await _scan(instance, connection, known)
     finally:
         connection.settled.set()
         instance.notify()
     while not done:
         await asyncio.sleep(_SCAN_AFTER_SECONDS)
-        done = await _scan(instance, connection, pending)
+        done = await _scan(instance, connection, known)
 
 
 async def _scan(instance: Instance, connection: DshConnection, known: list[str]) -> bool:
