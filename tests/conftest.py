@@ -25,6 +25,7 @@ LINUX_ONLY = [
     "*test_in_place.py",
     "*test_bad_input.py",
     "*test_secrets.py",
+    "*test_all_work.py",
     "*test_orders_of_events.py",
     "*test_upgrade.py",
     "*test_deleted_state.py",

@@ -45,6 +45,14 @@ export const VERSION = 1
  */
 
 /**
+ * @typedef {object} Work
+ * @property {"compaction" | "job" | "subagent" | "terminal"} kind
+ * @property {string} id
+ * @property {string} label
+ * @property {string} session
+ */
+
+/**
  * @typedef {object} Progress
  * @property {string} id
  * @property {"restart" | "start" | "stop"} action
@@ -52,6 +60,7 @@ export const VERSION = 1
  * @property {Array<Step>} steps
  * @property {number | null} deadline
  * @property {Array<Conversation>} waiting
+ * @property {Array<Work>} ending
  */
 
 /**
@@ -72,7 +81,7 @@ export const VERSION = 1
  * @typedef {object} Held
  * @property {string} id
  * @property {string} title
- * @property {"asked" | "cap" | "interrupted" | "loop" | "needs_bridge" | "output_limit" | "paused" | "permanent" | "policy_block" | "storm" | "superseded" | "transient" | "undeliverable" | "user_stop" | "window"} reason
+ * @property {"asked" | "cap" | "interrupted" | "loop" | "maybe_deleted" | "needs_bridge" | "output_limit" | "paused" | "permanent" | "policy_block" | "storm" | "superseded" | "transient" | "undeliverable" | "user_stop" | "window"} reason
  * @property {string} detail
  * @property {number} messages
  */
@@ -91,7 +100,7 @@ export const VERSION = 1
  * @property {string} title
  * @property {"error" | "limit" | "loop" | "restart" | "stop"} cause
  * @property {boolean} continued
- * @property {"asked" | "cap" | "interrupted" | "loop" | "needs_bridge" | "output_limit" | "paused" | "permanent" | "policy_block" | "storm" | "superseded" | "transient" | "undeliverable" | "user_stop" | "window"} reason
+ * @property {"asked" | "cap" | "interrupted" | "loop" | "maybe_deleted" | "needs_bridge" | "output_limit" | "paused" | "permanent" | "policy_block" | "storm" | "superseded" | "transient" | "undeliverable" | "user_stop" | "window"} reason
  * @property {string} detail
  */
 
@@ -117,6 +126,7 @@ export const VERSION = 1
  * @property {number | null} pid
  * @property {Array<string>} resumed
  * @property {Array<string>} held
+ * @property {Array<Work>} ended
  * @property {Array<Note>} notes
  * @property {number | null} exit_code
  */
@@ -193,6 +203,7 @@ export const VERSION = 1
  * @property {Array<Conversation>} running
  * @property {Array<string>} jobs
  * @property {Array<string>} terminals
+ * @property {Array<Work>} work
  * @property {Array<Held>} held
  * @property {Array<Pause>} pauses
  * @property {Decision | null} decision

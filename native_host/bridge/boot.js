@@ -34,6 +34,7 @@ export function hello(ctx) {
     arguments: process.argv.slice(2),
     execve: canReplaceItself(),
     revision: ctx.get('clientModules')?.graph?.().rev ?? null,
+    ends_turns: true,
     conflicts: [...boot.conflicts],
   }
 }

@@ -4,7 +4,7 @@ import { activePlugins, boot, hello, waitUntilReady } from './boot.js'
 import { writeRunRecord, startKeeper } from './local.js'
 import { offerCommands, offerTools } from './offers.js'
 import { restart, shutDown } from './restart.js'
-import { deliver, interrupt, flushSessionsAtOnce } from './sessions.js'
+import { deliver, endTurn, interrupt, flushSessionsAtOnce } from './sessions.js'
 
 export const name = 'dsh-rebound-bridge'
 
@@ -68,6 +68,7 @@ function serve(ctx) {
     restart: (body) => restart(ctx, body),
     shutdown: shutDown,
     deliver: (body) => deliver(ctx, body),
+    end: (body) => endTurn(ctx, body),
     interrupt: (body) => interrupt(ctx, body),
     ready: () => waitUntilReady(ctx),
     plugins: () => activePlugins(ctx),

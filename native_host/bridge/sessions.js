@@ -46,7 +46,8 @@ export async function deliver(ctx, { session, notice, front = [], back = [], wak
   const delivered = deliveredTo.get(inbox) ?? new Set()
   deliveredTo.set(inbox, delivered)
   const isNew = (/** @type {Queued} */ { raw }) => !delivered.has(raw.id)
-  const first = [...(notice ? [{ lane: 'next-turn', raw: messageOf(notice) }] : []), ...front].filter(isNew)
+  // A notice that wakes nobody is read along with whatever begins the next turn.
+  const first = [...(notice ? [{ lane: wake ? 'next-turn' : 'next-step', raw: messageOf(notice) }] : []), ...front].filter(isNew)
   const behind = back.filter(isNew)
   for (const { lane, raw } of first.reverse()) if (!waiting.has(raw.id)) inbox.prepend(lane, raw)
   for (const { lane, raw } of behind) if (!waiting.has(raw.id)) inbox.append(lane, raw)
@@ -60,32 +61,51 @@ export async function deliver(ctx, { session, notice, front = [], back = [], wak
 }
 
 /**
- * End a turn and begin the next with a notice, unless the user presses Stop at any moment of it.
+ * End a turn and keep its queue. The user's Stop wins, at whichever moment of this it comes.
  * @param {any} ctx
- * @param {{session: string, turn: number, notice: Notice | null}} body
+ * @param {{session: string, turn: number}} which
+ * @param {string} reason
+ * @returns {Promise<'ended' | 'stopped' | 'over'>} "over" if it had ended by itself.
  */
-export async function interrupt(ctx, { session, turn, notice }) {
+async function cancelTurn(ctx, { session, turn }, reason) {
   const agent = ctx.get('agents').get(session)
   const boundary = () =>
     agent.session
       .snapshotEvents()
       .findLast((/** @type {any} */ event) => /^turn\/(start|end)$/.test(event.type))
-  if (!agent || boundary().type !== 'turn/start' || boundary().data.turn !== turn) return false
+  if (!agent || boundary().type !== 'turn/start' || boundary().data.turn !== turn) return 'over'
 
   // A Stop during our own cancellation leaves no trace in the log, so listen for it.
   let stopped = false
   const { cancel } = agent
-  cancel.call(agent, { kind: 'hook', reason: 'dsh-rebound: loop' }, { keepInbox: true })
+  cancel.call(agent, { kind: 'hook', reason }, { keepInbox: true })
   agent.cancel = (/** @type {any[]} */ ...given) => {
-    stopped = true
+    stopped ||= given[0]?.kind === 'user'
     return cancel.apply(agent, given)
   }
   try {
     await agent.whenIdle()
-    if (boundary().data.reason?.reason?.kind !== 'hook' || stopped) return false
-    if (notice) await deliver(ctx, { session, notice, wake: true })
-    return true
+    await ctx.get('sessions').flush(agent.session)
   } finally {
     delete agent.cancel
   }
+  return stopped ? 'stopped' : boundary().data.reason?.reason?.kind === 'hook' ? 'ended' : 'over'
+}
+
+/**
+ * End a turn for a restart. DSH then keeps the answer so far in the chat.
+ * @param {any} ctx
+ * @param {{session: string, turn: number}} body
+ */
+export const endTurn = (ctx, body) => cancelTurn(ctx, body, 'dsh-rebound: restart')
+
+/**
+ * End a turn that loops, and begin the next with a notice.
+ * @param {any} ctx
+ * @param {{session: string, turn: number, notice: Notice | null}} body
+ */
+export async function interrupt(ctx, body) {
+  if ((await cancelTurn(ctx, body, 'dsh-rebound: loop')) !== 'ended') return false
+  if (body.notice) await deliver(ctx, { session: body.session, notice: body.notice, wake: true })
+  return true
 }

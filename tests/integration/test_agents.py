@@ -50,23 +50,64 @@ def test_a_request_waits_for_one_approval_survives_the_keeper_and_wakes_only_the
     bridged.refused("not_found", "approve")
 
 
-def test_a_request_can_be_denied_withdrawn_or_left_to_expire(bridged):
+def told(world, session, words):
+    """Wait until the model has been woken with these words, and has answered."""
+    until(lambda: any(words in each["content"][0]["text"] for each in world.notices(session)))
+    world.finished(session)
+
+
+def test_a_request_can_be_denied_withdrawn_or_left_to_expire_and_the_agent_is_told(bridged):
     session, boot = bridged.new_session(), bridged.ok("status")["boot_id"]
     use(bridged, session, "dsh_restart")
     assert "waits for approval already" in use(bridged, session, "dsh_shutdown")[1]
     bridged.ok("deny")
+    told(bridged, session, "A person denied it")
     assert '"denied"' in use(bridged, session, "dsh_restart_status")[1]
 
     use(bridged, session, "dsh_shutdown", reason="done")
     assert not use(bridged, bridged.new_session(), "dsh_restart_cancel")[0]
     assert use(bridged, session, "dsh_restart_cancel")[0]
 
+    use(bridged, session, "dsh_shutdown")
+    bridged.ok("cancel")
+    told(bridged, session, "The shutdown that you asked for did not happen. It was cancelled")
+
     bridged.configure(approval={"expiry_seconds": 1})
     use(bridged, session, "dsh_restart")
-    bridged.status_when(lambda status: not status["pending"])
+    told(bridged, session, "Nobody approved it in time")
     bridged.refused("not_found", "approve")
     codes = [entry["error"]["code"] for entry in bridged.ok("history")["entries"]]
-    assert codes == ["expired", "cancelled", "denied"] and bridged.ok("status")["boot_id"] == boot
+    assert codes == ["expired", "cancelled", "cancelled", "denied"]
+    assert bridged.ok("status")["boot_id"] == boot and len(bridged.notices(session)) == 3
+
+
+@pytest.mark.parametrize("how", ["by the person", "by hand", "approved after a crash"])
+def test_any_restart_satisfies_a_request(bridged, how):
+    session = bridged.new_session()
+    use(bridged, session, "dsh_restart", continue_prompt="Now test the plugin.")
+
+    if how == "by the person":
+        bridged.ok("restart")
+    else:
+        bridged.kill(*bridged.dshs())
+        bridged.start() if how == "by hand" else bridged.ok("approve")
+        bridged.status_when(lambda status: status["login"])
+
+    told(bridged, session, "Now test the plugin.")
+    assert len(bridged.notices(session)) == 1 and bridged.ok("status")["pending"] is None
+
+
+def test_a_denial_while_dsh_is_down_reaches_the_agent_after_the_next_boot(bridged):
+    session = bridged.new_session()
+    use(bridged, session, "dsh_restart", continue_prompt="Now test the plugin.")
+    bridged.kill(*bridged.dshs())
+    bridged.ok("deny")
+    bridged.kill(bridged.keeper())
+
+    bridged.start()
+
+    told(bridged, session, "A person denied it")
+    assert len(bridged.notices(session)) == 1
 
 
 def test_bad_arguments_get_clear_errors(bridged):

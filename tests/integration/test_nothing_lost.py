@@ -65,7 +65,7 @@ def with_attachments(world):
     return session
 
 
-def test_the_bridge_puts_back_the_queue_and_passes_on_the_answer_and_what_the_tools_did(bridged):
+def test_the_bridge_puts_back_the_queue_keeps_the_answer_and_tells_what_the_tools_did(bridged):
     bridged.on("TOOLS", [Call("glob", {"pattern": "first-*"})])
     bridged.on("No files", ["Next.", Call("bash", {"command": "sleep 600", "description": "wait"})])
     tools = bridged.new_session("TOOLS")
@@ -76,7 +76,7 @@ def test_the_bridge_puts_back_the_queue_and_passes_on_the_answer_and_what_the_to
 
     assert bridged.finished(writing, 5) == ["SLOW", "<notice>", "picture", "file", "last"]
     assert kinds(bridged, writing) == [["text"], ["text", "image"], ["text", "file"], ["text"]]
-    assert bridged.notices(writing)[0]["content"][0]["text"].endswith(HALF)
+    assert bridged.log(writing, events.Said)[0].text == HALF
     bridged.finished(tools, 2)
     [notice] = bridged.notices(tools)
     assert notice["source"]["kind"] == "rebound"
@@ -207,18 +207,24 @@ def test_past_the_window_a_session_is_listed_with_its_queue_kept(bridged):
     assert bridged.finished(session, 3) == ["SLOW", "<notice>", "queued"]
 
 
-def test_a_storm_is_counted_across_keepers_and_holds_the_resume(bridged):
+def test_a_storm_of_crashes_is_counted_across_keepers_and_holds_the_resume(bridged):
+    def crash_and_start():
+        bridged.kill(*bridged.dshs(), bridged.keeper())
+        bridged.start()
+        return bridged.watched()
+
     bridged.configure(restart={"storm_restarts": 2})
     bridged.on(CARRY_ON, ["Still going", Wait()])
     session = bridged.mid_answer("queued")
-    for _ in range(2):
-        assert bridged.ok("restart", "--now")["resumed"] == [session]
-        bridged.kill(bridged.keeper())
+    for count in (2, 3):
+        until(lambda: "queued" in bridged.stored())
+        crash_and_start()
+        until(lambda count=count: len(bridged.model.requests) == count)
 
-    done = bridged.ok("restart", "--now")
+    crash_and_start()
 
-    assert (done["resumed"], done["held"]) == ([], [session])
-    bridged.ok("restart", "--now")
+    assert bridged.status_when(lambda status: status["held"])["held"][0]["id"] == session
+    assert bridged.ok("restart", "--now")["resumed"] == []
     assert bridged.ok("status")["held"][0]["reason"] == "storm"
     bridged.on(CARRY_ON, ["Finished."])
     assert bridged.ok("resume")["resumed"] == [session]

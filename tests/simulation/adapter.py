@@ -17,10 +17,19 @@ class MemoryFeed(Feed):
     def __init__(self, process):
         self.process, self.followed, self._updates = process, set(), asyncio.Queue()
         process.feeds.append(self)
-        self._updates.put_nowait(updates.Listed([session.id for session in process.loaded]))
+        roots = [session.id for session in process.loaded]
+        subagents = [
+            updates.Subagent(name, s.id, "help", True)
+            for s in process.loaded
+            for name in s.subagents
+        ]
+        self._updates.put_nowait(updates.Listed(roots, subagents))
 
     def receive(self, update):
-        if isinstance(update, updates.Added) or update.session in self.followed:
+        if (
+            isinstance(update, updates.Added | updates.Subagent | updates.StatusChanged)
+            or update.session in self.followed
+        ):
             self._updates.put_nowait(update)
 
     async def updates(self):
@@ -142,34 +151,48 @@ class MemoryAdapter(Adapter):
         await self.in_session(session, lambda loaded: loaded.prompt(again))
 
     async def cancel(self, session):
-        await self.in_session(session, lambda loaded: loaded.end("stopped"))
+        def cancel(loaded):
+            self.computer.witness.we_cancel(loaded, as_user=True)
+            loaded.end("stopped")
+
+        await self.in_session(session, cancel)
 
     async def goal_armed(self, session):
         return False
 
-    async def rearm_goal(self, session):
+    async def rearm_goal(self, session, *, paused_by_us):
         raise AssertionError("The DSH in memory has no goals.")
 
     async def terminals(self, session):
-        return []
+        return {}
 
 
 class MemoryBridge(Bridge):
     def __init__(self, api, process):
-        hello = Hello(PROTOCOL, process.boot_id, process.pid, process.port, 0, [], True, [])
+        hello = Hello(
+            PROTOCOL, process.boot_id, process.pid, process.port, 0, [], True, [], ends_turns=True
+        )
         super().__init__(api.route, hello, None)
         self.api, self.process, self.began = api, process, process.began
 
     async def _ask(self, op, **fields):
         if op == "deliver":
             return await self.api.in_session(fields.pop("session"), lambda s: deliver(s, **fields))
+        if op == "end":
+
+            def end(session):
+                self.api.computer.witness.we_cancel(session, as_user=False)
+                session.end_for_restart(fields["turn"])
+
+            return await self.api.in_session(fields["session"], end)
         if op == "calls":
             await asyncio.wait([self.process.exit], timeout=25)
         return await self.api.ask(lambda _: [])
 
 
 def deliver(session, notice, front, back, wake):
-    first = [*([message(notice.id, "rebound", notice.text)] if notice else []), *front]
+    lane = "next-turn" if wake else "next-step"
+    first = [*([message(notice.id, "rebound", notice.text, lane)] if notice else []), *front]
     delivered = session.process.__dict__.setdefault("delivered", set())
     first, back = (
         [m for m in part if (session.id, m.key) not in delivered] for part in (first, back)

@@ -29,7 +29,9 @@ class Computer(System):
         self.processes, self._tasks = [], set()
         self.manager_wants_it, self.launchers, self.answers_to_lose = False, [], 0
         self.good_edit, self.verdicts = 0, {}
-        self.witness = SimpleNamespace(we_end=lambda _: None, we_start=lambda: None)
+        self.witness = SimpleNamespace(
+            we_end=lambda _: None, we_start=lambda: None, we_cancel=lambda *_, **__: None
+        )
 
     def spawn(self, work):
         task = asyncio.create_task(work)

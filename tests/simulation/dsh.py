@@ -26,9 +26,11 @@ class Session:
         self.inbox = {"next-step": [], "next-turn": []}
         self.turn, self.running, self.taken = 0, False, []
         self.call_since = None
+        self.jobs, self.subagents, self.cut_work = {}, {}, []
+        """When each began, by its ID, and the IDs of those that a stop has ended."""
 
-    def append(self, kind, *fields):
-        event = kind(len(self.log), time.time(), *fields)
+    def append(self, kind, *fields, **more):
+        event = kind(len(self.log), time.time(), *fields, **more)
         self.log.append(event)
         if self.process:
             self.process.tell(updates.Logged(self.id, event))
@@ -44,6 +46,11 @@ class Session:
     def heard(self):
         return [event.message for event in self.of_kind(events.Heard)]
 
+    @property
+    def messages(self):
+        """All that have run or are about to."""
+        return [*self.heard, *self.taken, *self.queue]
+
     def splice(self, lane, start, count, inserted=(), discarded=False):
         inserted = tuple(Message(lane, each.raw) for each in inserted)
         removed = self.inbox[lane][start : start + count]
@@ -56,7 +63,7 @@ class Session:
         self.splice(sent.lane, len(self.inbox[sent.lane]), 0, [sent])
 
     def prompt(self, sent):
-        if sent.key not in [known.key for known in (*self.heard, *self.taken, *self.queue)]:
+        if sent.key not in [known.key for known in self.messages]:
             self.enqueue(sent)
             self.wake()
 
@@ -84,7 +91,40 @@ class Session:
             self.append(events.Said, "")
             self.append(events.ToolCall, f"call {self.turn}", "bash", "{}")
 
-    def end(self, ending, *error):
+    def start_work(self, kind):
+        """A background job or a subagent, which outlasts the turn that starts it."""
+        if not self.running:
+            return
+        self.hear()
+        name = f"{kind}-{self.id}{len(self.log)}."
+        self.append(events.ToolCall, name, kind, name)
+        if kind == "job":
+            self.jobs[name] = time.time()
+            self.append(events.JobChange, name, "sleep", name)
+        else:
+            self.subagents[name] = time.time()
+            self.process.tell(updates.Subagent(name, self.id, "help", True))
+            self.append(events.SubagentStarted, name, "help")
+        self.append(events.ToolResult, name, "succeeded", name)
+
+    def finish_work(self):
+        """DSH wakes the conversation with the result."""
+        if self.jobs:
+            name = self.jobs.popitem()[0]
+            self.append(events.JobChange, name, None)
+            self.prompt(message(f"result of {name}", "job"))
+        elif self.subagents:
+            name = self.subagents.popitem()[0]
+            self.process.tell(updates.StatusChanged(name, False))
+            result = message(f"result of {name}", "subagent-settled")
+            result.raw["source"]["senderSessionId"] = name
+            self.prompt(result)
+
+    def end_for_restart(self, turn):
+        if self.running and self.turn == turn:
+            self.end("interrupted", "", None, "", "unknown", kept_answer=True)
+
+    def end(self, ending, *error, **more):
         if not self.running:
             return
         self.hear()
@@ -92,7 +132,7 @@ class Session:
             self.append(events.ToolResult, f"call {self.turn}", "succeeded", f"{self.turn}")
         self.append(events.Said, f"answer {len(self.log)}")
         self.running, self.call_since = False, None
-        self.append(events.TurnEnd, self.turn, ending, *error)
+        self.append(events.TurnEnd, self.turn, ending, *error, **more)
         if ending == "completed":
             self.wake()
 
@@ -104,6 +144,8 @@ class Session:
         if self.running:
             self.append(events.TurnEnd, self.turn, "interrupted")
         self.running, self.taken, self.call_since = False, [], None
+        self.cut_work += [*self.jobs, *self.subagents]
+        self.jobs, self.subagents = {}, {}
 
     def snapshot(self):
         return updates.Snapshot(

@@ -71,6 +71,8 @@ class Histories(RuleBasedStateMachine):
         """In the tab of the DSH that runs, or else in a terminal."""
         world = self.world
         at = url(world.dsh.port) if world.dsh and world.dsh.listening else ""
+        if kind is requests.Resume:  # the person has read what is held, and wants it all the same
+            world.promises.may_be_resumed()
         self.do(lambda: world.ask(kind(url=at, **fields), agent), then)
 
     # Conversations
@@ -95,9 +97,20 @@ class Histories(RuleBasedStateMachine):
     def delete_queued(self, session, then):
         world, loaded = self.world, self.world.home.session(session)
         theirs = [each for each in loaded.queue if each.from_person]
-        if theirs and world.follows(session):
+        # In the seconds after a keeper was killed in mid-stop, a deletion looks like the stop's.
+        if theirs and (world.follows(session) or not world.promises.just_began_to_stop()):
             world.promises.deleted.add(theirs[-1].key)
-            self.do(lambda: loaded.delete(theirs[-1]), max(then, 0.07))
+            self.do(lambda: world.dsh.load(session).delete(theirs[-1]), max(then, 0.07))
+
+    @dsh_answers
+    @rule(session=SESSIONS, kind=st.sampled_from(["job", "subagent"]), then=PAUSES)
+    def start_work(self, session, kind, then):
+        self.do(lambda: self.world.dsh.load(session).start_work(kind), then)
+
+    @dsh_answers
+    @rule(session=SESSIONS, then=PAUSES)
+    def finish_work(self, session, then):
+        self.do(lambda: self.world.dsh.load(session).finish_work(), then)
 
     # Clicks
 
@@ -179,6 +192,7 @@ class Histories(RuleBasedStateMachine):
     @rule(count=st.integers(1, 4))
     def lose_answers(self, count):
         self.world.computer.answers_to_lose = count
+        self.world.promises.loses_answers = True
 
     def teardown(self):
         if self.world:
@@ -210,7 +224,8 @@ class Histories(RuleBasedStateMachine):
             self.do(lambda: None, 40)
         self.do(world.promises.check_at_rest, 0)
         world.computer.answers_to_lose = 0
-        self.click(requests.Resume, 5)
+        for _ in range(2):  # a message in doubt takes a click of its own
+            self.click(requests.Resume, 5)
         self.do(world.promises.check_at_end, 0)
 
 

@@ -82,6 +82,6 @@ def test_each_message_runs_once_in_order_and_no_cap_is_exceeded(moves, cap, page
     )
     with World(bridge=True, settings=chosen, page_size=page_size) as world:
         session, wanted = play(world, moves)
-        everything = [*session.heard, *session.taken, *session.queue]
+        everything = session.messages
         assert [message.key for message in everything if message.from_person] == wanted
         check_cap(session, cap)

@@ -24,6 +24,13 @@ def reply(world, request, seconds=1):
     return world.do(lambda: world.ask(request), seconds).result()
 
 
+def restart_and_lose(world, answers):
+    done = world.do(lambda: world.ask(requests.Restart(now=True)), 0.5)
+    world.computer.answers_to_lose = answers
+    world.do(then=110)
+    return done.result()
+
+
 def keys(world):
     session = world.home.session("a")
     return [each.key for each in (*session.heard, *session.queue)]
@@ -37,14 +44,12 @@ def traces(world):
 
 
 def test_a_call_that_times_out_in_a_resume_is_tried_again(world):
-    world.computer.answers_to_lose = 1
-    assert reply(world, requests.Restart(now=True), 60).resumed == ["a"]
+    assert restart_and_lose(world, 1).resumed == ["a"]
     assert keys(world) == ["message 0", "rebound-1", "message 1"]
 
 
 def test_a_session_whose_calls_all_time_out_is_held_for_one_click(world):
-    world.computer.answers_to_lose = 3
-    assert reply(world, requests.Restart(now=True), 110).held == ["a"]
+    assert restart_and_lose(world, 3).held == ["a"]
     [held] = reply(world, requests.Status()).instances[0].held
     assert held.reason == "undeliverable" and "did not answer within 30 s" in held.detail
 
@@ -63,7 +68,7 @@ def test_a_bug_in_our_observer_is_logged_as_ours_and_the_resume_still_happens(wo
 
     problem = reply(world, requests.Status()).instances[0].problem
     assert problem.code == "internal" and "KeyError" in problem.message
-    assert traces(world) == [KeyError]
+    assert traces(world) == [KeyError, KeyError]  # once for each boot
 
 
 def test_a_detector_that_raises_is_a_problem_of_its_instance_and_starts_no_copy(world, monkeypatch):

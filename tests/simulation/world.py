@@ -82,6 +82,9 @@ class World:
             error.add_note(f"The keeper's log:\n{self.log.text()}")
         self.close()
 
+    def post_mortem(self):
+        return self.log.text()
+
     def close(self):
         self._stack.close()
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from dsh_rebound.base.settings import RecoverySettings, Settings
 from dsh_rebound.dsh.api.events import Said, ToolCall, ToolResult
-from dsh_rebound.dsh.api.mirror import Session
+from dsh_rebound.dsh.api.session import Session
 from dsh_rebound.dsh.api.v0_2 import log_entries
 from dsh_rebound.recovery import policy
 from dsh_rebound.recovery.loops import Loops, repeats_itself

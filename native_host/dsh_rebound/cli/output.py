@@ -10,7 +10,7 @@ import msgspec
 from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.base.redact import printable
 from dsh_rebound.protocol.verdict import Verdict
-from dsh_rebound.protocol.views import Decision, InstanceView, Outcome
+from dsh_rebound.protocol.views import Decision, InstanceView, Outcome, Work
 
 
 class Failed(ReboundError):
@@ -55,11 +55,17 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
+def work_line(work: Work) -> str:
+    kind = "background job" if work.kind == "job" else work.kind
+    return f"the {kind}: {one_line(work.label)}"
+
+
 def outcome_lines(outcome: Outcome) -> Iterator[str]:
     if outcome.ok and outcome.mechanism:
         done = {"restart": "Restarted", "stop": "Stopped"}.get(outcome.action, "Started")
         process = f" (process {outcome.pid})" if outcome.pid else ""
         yield f"{done} by {outcome.mechanism} in {outcome.seconds:.1f} s{process}."
+    yield from (f"Ended {work_line(work)}" for work in outcome.ended)
     if outcome.resumed:
         yield f"Resumed {len(outcome.resumed)}: {', '.join(outcome.resumed)}"
     if outcome.held:
@@ -111,6 +117,7 @@ def _instance_rows(view: InstanceView) -> Iterator[tuple[str, object]]:
         expires = _local_time(request.expires)
         yield "  expires", f"{expires}. Run `dsh-rebound approve` or `deny`."
     yield from (("running", f"{session.title} ({session.id})") for session in view.running)
+    yield from (("at work", work_line(work)) for work in view.work)
     for held in view.held:
         yield "held", f"{held.title} ({held.id}): {held.reason} {held.detail}"
     for pause in view.pauses:

@@ -3,8 +3,8 @@
 import sys
 
 from dsh_rebound.base.redact import printable
-from dsh_rebound.cli.output import one_line
-from dsh_rebound.protocol.views import Overview
+from dsh_rebound.cli.output import one_line, work_line
+from dsh_rebound.protocol.views import Overview, Work
 
 
 class Progress:
@@ -13,12 +13,19 @@ class Progress:
     def __init__(self, job: str | None) -> None:
         self._job, self._shown = job, 0
         self._waiting = ""
+        self._named: set[Work] = set()
 
     def __call__(self, overview: Overview) -> None:
         for instance in overview.instances:
             job = instance.job
             if job and job.steps and self._job in (None, job.id):
                 self._job = job.id
+                for work in job.ending:
+                    if work not in self._named:
+                        self._named.add(work)
+                        print(
+                            printable(f"          this can end {work_line(work)}"), file=sys.stderr
+                        )
                 for step in job.steps[self._shown :]:
                     print(f"{step.at - job.steps[0].at:6.2f} s  {step.phase}", file=sys.stderr)
                 self._shown = len(job.steps)

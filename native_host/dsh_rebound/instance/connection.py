@@ -11,8 +11,9 @@ class DshConnection:
     def __init__(self, api: Adapter, feed: Feed, bridge: Bridge | None) -> None:
         self.api, self.feed, self.bridge = api, feed, bridge
         self.mirror = Mirror(feed)
-        self.terminals: list[str] = []
-        self.plugins_listed = False
+        self.surveyed_at = 0.0
+        """When we last asked for the terminals."""
+        self.plugins_listed = self.ended = False
         self.settled = asyncio.Event()
         """Set once the pending resumes are delivered or held, or the connection has ended."""
         self.resumed: list[str] = []

@@ -13,9 +13,10 @@ import msgspec
 
 from dsh_rebound.base import files
 from dsh_rebound.base.errors import ReboundError, our_fault
+from dsh_rebound.base.redact import redact
 from dsh_rebound.dsh.address import Address
 from dsh_rebound.dsh.api.bridge import Bridge
-from dsh_rebound.dsh.api.mirror import Session
+from dsh_rebound.dsh.api.session import Session
 from dsh_rebound.instance import journal, machine
 from dsh_rebound.instance.connection import DshConnection
 from dsh_rebound.instance.context import Context, Signal
@@ -170,7 +171,13 @@ class Instance:
     def _run(self, action: actions.Action) -> None:
         match action:
             case actions.PendResumes():
-                self.conversations.pend_resumes(planned=action.planned, request=action.request)
+                self.conversations.pend_resumes(
+                    planned=action.planned, request=action.request, certain=action.certain
+                )
+            case actions.TellCaller(request, problem):
+                self.conversations.add_reply(
+                    request, problem and self._redacted(problem), time.time()
+                )
             case actions.AddToHistory(outcome):
                 self.history.add(outcome)
                 ending = f"{outcome.error.code}: {outcome.error.message}" if outcome.error else "ok"
@@ -182,6 +189,9 @@ class Instance:
                 self._job_task = self.spawn(self._perform_for_job(action)) if is_step else None
             case _:
                 self.spawn(self._perform(action))
+
+    def _redacted(self, problem: Problem) -> Problem:
+        return Problem(problem.code, redact(problem.message, self.context.secrets()))
 
     async def _perform(self, action: actions.Action) -> None:
         if result := await self.performer.perform(self, action):
@@ -216,9 +226,10 @@ class Instance:
         self.changed.fire()
 
     def disconnect(self) -> None:
-        self.try_save()
         if self._connection:
+            self._connection.ended = True
             self._connection.settled.set()
+        self.try_save()
         self._connection = None
         self.dispatch(events.Disconnected())
 
@@ -294,7 +305,7 @@ class Instance:
         if self._save_soon:
             self._save_soon.cancel()
             self._save_soon = None
-        self.conversations.record(self.sessions.values(), time.time())
+        self.conversations.record(self.sessions.values(), time.time(), self._stopping_at())
         state, process = self._state, self.process
         stored = Journal(
             **msgspec.structs.asdict(self.conversations),
@@ -310,6 +321,13 @@ class Instance:
         )
         files.save(journal.path(self.folder), stored, durable=durable)
         self.history.save()
+
+    def _stopping_at(self) -> float | None:
+        """What empties a queue from about then on is the stop, and not the user."""
+        job = self._state.job
+        if self._connection and self._connection.ended:
+            return time.time()
+        return job.steps[-1].at if job and job.phase == "stop" else None
 
     def try_save(self) -> None:
         try:

@@ -96,7 +96,12 @@ class Prober:
                 return _displaced(*self._other)
             if not await system.listening(address):
                 process.lose()
-                return Probed("stopped")
+                if process.pid and system.alive(process.pid):
+                    return Probed("stopped", leaving=True)
+                ended = instance.state.boot and not instance.state.job
+                return Probed(
+                    "stopped", exit_code=process.exit_code(address.port) if ended else None
+                )
             listener = await system.behind(address, process.pid)
         # A login is sent to nothing but DSH.
         if not (listener and listener.launch):

@@ -25,7 +25,7 @@ _LISTED_FINDINGS = 20
 _RETRY_SECONDS = 0.2
 _STATUS_FIELDS = (
     *("state", "boot_id", "mechanism", "evidence", "job", "pending", "running"),
-    *("last", "rehearsal", "safe_mode"),
+    *("work", "last", "rehearsal", "safe_mode"),
 )
 
 
@@ -121,4 +121,4 @@ async def _command(instance: Instance, call: Call, action: Action) -> str:
         instance.report_damage()
         job = Job(id=call.id, action=action, began=time.time(), now=option == "now")
         instance.dispatch(events.Requested(job))
-    return instance.context.words.commands[action]
+    return await approvals.with_work(instance, instance.context.words.commands[action])

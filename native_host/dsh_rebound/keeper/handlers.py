@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
 import msgspec
 
@@ -20,7 +19,7 @@ from dsh_rebound.keeper.registry import Registry
 from dsh_rebound.protocol import requests, views
 from dsh_rebound.protocol.views import Done, Problem, SettingsView
 from dsh_rebound.recovery.policy import POLICIES
-from dsh_rebound.restart import gate, report
+from dsh_rebound.restart import gate, report, work
 from dsh_rebound.resume import held
 
 Caller = Callable[[], Awaitable[str | None]]
@@ -28,7 +27,6 @@ Caller = Callable[[], Awaitable[str | None]]
 
 _FOR_ANYONE = (requests.Attach, requests.Follow, requests.Logs, requests.History, requests.Explain)
 _TOKEN_SECONDS = 3
-_SESSIONS_ASKED_FOR_TERMINALS = 50
 
 
 async def handle(registry: Registry, request: requests.Request, caller: Caller) -> object:
@@ -108,11 +106,7 @@ async def _refresh_all(instances: list[Instance]) -> None:
 async def _refresh(instance: Instance) -> None:
     connection = instance.connection
     if connection and await monitor.check(instance, connection, thorough=True):
-        await connection.mirror.complete()
-        sessions = list(instance.sessions)[-_SESSIONS_ASKED_FOR_TERMINALS:]
-        with suppress(ReboundError):
-            found = await asyncio.gather(*map(connection.api.terminals, sessions))
-            connection.terminals = [name for names in found for name in names]
+        await work.survey(instance, fresh_seconds=0)
     if instance.state.up:
         await instance.process.find_owner(instance.address)
     instance.notify()

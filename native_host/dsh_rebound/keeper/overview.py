@@ -8,10 +8,9 @@ from dsh_rebound.instance.context import Context
 from dsh_rebound.instance.instance import Instance
 from dsh_rebound.protocol.views import Conversation, Held, InstanceView, Overview, Problem, Progress
 from dsh_rebound.repair.repairs import Repairs
-from dsh_rebound.restart import planner
+from dsh_rebound.restart import planner, work
 
 _LISTED = 200
-_LONGEST_LABEL = 200
 
 
 def whole(context: Context, instances: list[Instance]) -> Overview:
@@ -59,8 +58,7 @@ def _from_memory(instance: Instance) -> InstanceView:
     state, process, conversations = instance.state, instance.process, instance.conversations
     job, hello = state.job, instance.bridge.hello if instance.bridge else None
     sessions, waiting = instance.sessions.values(), state.waiting[:_LISTED]
-    jobs = [label for session in sessions for label in session.jobs.values()]
-    terminals = instance.connection.terminals if instance.connection else []
+    at_stake = work.at_stake(instance)
     return InstanceView(
         id=instance.folder.name,
         url=instance.address.url,
@@ -77,11 +75,14 @@ def _from_memory(instance: Instance) -> InstanceView:
         revision=hello.revision if hello else None,
         login=bool(instance.connection),
         problem=Problem.of(instance.damage) if instance.damage else state.problem or state.fault,
-        job=Progress(job.id, job.action, job.by, job.steps, job.deadline, waiting) if job else None,
+        job=Progress(job.id, job.action, job.by, job.steps, job.deadline, waiting, job.ending)
+        if job
+        else None,
         pending=state.pending,
-        running=[Conversation(s.id, s.title) for s in sessions if s.running][:_LISTED],
-        jobs=[label[:_LONGEST_LABEL] for label in jobs[:_LISTED]],
-        terminals=[name[:_LONGEST_LABEL] for name in terminals[:_LISTED]],
+        running=[Conversation(s.id, s.title) for s in sessions if s.busy][:_LISTED],
+        jobs=[each.label for each in at_stake if each.kind == "job"],
+        terminals=[each.label for each in at_stake if each.kind == "terminal"],
+        work=at_stake,
         held=[
             Held(session, instance.title(session), resume.held, resume.detail, resume.messages)
             for session, resume in conversations.resumes.items()

@@ -6,8 +6,8 @@ from dsh_rebound.instance.connection import DshConnection
 from dsh_rebound.instance.instance import Instance
 from dsh_rebound.instance.machine import actions, events
 from dsh_rebound.keeper import agent_calls
-from dsh_rebound.restart import approvals, health, phases
-from dsh_rebound.resume import delivery
+from dsh_rebound.restart import health, phases
+from dsh_rebound.resume import delivery, replies
 from dsh_rebound.resume.auto_continue import AutoContinuer
 
 
@@ -30,8 +30,8 @@ class Performer:
             case actions.MarkGood():
                 await health.mark_good(instance, action.began)
                 await health.catch_up(instance)
-            case actions.TellCaller():
-                await approvals.tell_caller(instance, action.request, action.problem)
+            case actions.DeliverPending():
+                await delivery.after_failed_stop(instance)
             case actions.MeetNewcomer():
                 await self._meet_newcomer(instance)
         return None
@@ -42,6 +42,7 @@ class Performer:
         tasks = [
             instance.spawn(delivery.after_connecting(instance, connection)),
             instance.spawn(continuer.run()),
+            instance.spawn(replies.run(instance, connection)),
             instance.spawn(agent_calls.serve(instance, connection)),
             instance.spawn(agent_calls.keep_prompt_section(instance, connection)),
             instance.spawn(health.list_plugins_soon(instance, connection)),

@@ -192,10 +192,11 @@ class Registry:
         A stopped record of the same profile is merged whole. Release 0.1.1 kept one for each port.
         """
         for other in self._same_home(instance):
-            pid = other.process.pid
-            if _active(other) or other.state.pending or (pid and self._system.alive(pid)):
+            state, pid = other.state, other.process.pid
+            if state.up or (state.job and state.job.committed) or (pid and self._system.alive(pid)):
                 continue
-            whole = other.process.identity == instance.process.identity
+            idle = not (state.job or state.pending)
+            whole = idle and other.process.identity == instance.process.identity
             instance.conversations.take_over(other.conversations)
             other.conversations.clear()
             if whole:

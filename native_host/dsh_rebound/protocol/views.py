@@ -13,6 +13,7 @@ Asker = Literal["person", "agent"]
 Phase = Literal["approve", "rehearse", "drain", "record", "stop", "start", "verify", "resume"]
 State = Literal["running", "starting", "unresponsive", "stopped", "failed"]
 Cause = Literal["error", "limit", "loop", "restart", "stop"]
+WorkKind = Literal["job", "terminal", "subagent", "compaction"]
 Reason = Literal[
     "transient",
     "output_limit",
@@ -26,6 +27,7 @@ Reason = Literal[
     "paused",
     "window",
     "storm",
+    "maybe_deleted",
     "superseded",
     "needs_bridge",
     "undeliverable",
@@ -67,6 +69,16 @@ class Step(msgspec.Struct):
 class Conversation(msgspec.Struct):
     id: str
     title: str
+
+
+class Work(msgspec.Struct, frozen=True):
+    """Something that runs in DSH beside a turn, and that a stop ends."""
+
+    kind: WorkKind
+    id: str
+    label: str
+    """For a job, its command."""
+    session: str
 
 
 class Held(msgspec.Struct):
@@ -121,6 +133,7 @@ class Progress(msgspec.Struct):
     steps: list[Step]
     deadline: float | None
     waiting: list[Conversation]
+    ending: list[Work]
 
 
 class Outcome(msgspec.Struct, kw_only=True):
@@ -138,6 +151,7 @@ class Outcome(msgspec.Struct, kw_only=True):
     pid: int | None = None
     resumed: list[str] = []
     held: list[str] = []
+    ended: list[Work] = []
     notes: list[Note] = []
     exit_code: int | None = None
 
@@ -165,6 +179,8 @@ class InstanceView(msgspec.Struct, kw_only=True):
     jobs: list[str]
     """Background jobs that a restart would end."""
     terminals: list[str]
+    work: list[Work]
+    """Those, and the subagents and compactions that it would wait for."""
     held: list[Held]
     pauses: list[Pause]
     decision: Decision | None

@@ -1,4 +1,4 @@
-"""An agent's request for a restart or a stop, and telling the agent if it fails."""
+"""An agent's request for a restart or a stop."""
 
 import math
 import time
@@ -7,13 +7,11 @@ from msgspec.structs import replace
 
 from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.base.redact import redact
-from dsh_rebound.dsh.api.bridge import Notice
-from dsh_rebound.dsh.api.events import OUR_PREFIX
-from dsh_rebound.dsh.api.retry import patiently
 from dsh_rebound.instance.instance import Instance
 from dsh_rebound.instance.machine import approvals, events
 from dsh_rebound.protocol.views import Pending, Problem
-from dsh_rebound.restart import drain, planner
+from dsh_rebound.recovery import words
+from dsh_rebound.restart import drain, planner, work
 
 _LISTED_SESSIONS = 50
 
@@ -23,7 +21,20 @@ async def submit(instance: Instance, request: Pending) -> str:
     state, said = instance.state, instance.context.words
     if request.id not in (state.job and state.job.id, state.pending and state.pending.id):
         await _ask(instance, request)  # otherwise a keeper that was killed has taken it already
-    return said.awaits_approval if instance.state.pending else said.accepted
+    return await with_work(
+        instance, said.awaits_approval if instance.state.pending else said.accepted
+    )
+
+
+async def with_work(instance: Instance, answer: str) -> str:
+    """An answer to whoever asks from inside DSH, and what the stop will end."""
+    said = instance.context.words
+    lines = words.work_lines(said, await work.survey(instance), quote=True)
+    return (
+        redact("\n".join([answer, said.will_end, *lines]), instance.context.secrets())
+        if lines
+        else answer
+    )
 
 
 async def _ask(instance: Instance, request: Pending) -> None:
@@ -47,15 +58,5 @@ async def _ask(instance: Instance, request: Pending) -> None:
         try:
             instance.save(durable=True)
         except ReboundError as error:
-            instance.dispatch(events.Declined(request.id, Problem.of(error)))
+            instance.dispatch(events.Declined(request.id, Problem.of(error), tell=False))
             raise
-
-
-async def tell_caller(instance: Instance, request: Pending, problem: Problem) -> None:
-    """An agent that waits to be woken must learn that the restart is not coming."""
-    session, bridge = instance.sessions.get(request.session), instance.bridge
-    if request.continue_prompt and bridge and session and not session.stopped:
-        heading = instance.context.words.restart_failed
-        text = f"{heading}\n{redact(problem.message, instance.context.secrets())}"
-        notice = Notice(OUR_PREFIX + request.id, heading, text)
-        await patiently(lambda: bridge.deliver(request.session, notice, wake=True))

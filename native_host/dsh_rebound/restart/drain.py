@@ -4,20 +4,26 @@ import math
 import time
 from collections.abc import Iterable
 
-from dsh_rebound.dsh.api.mirror import Session
+from dsh_rebound.dsh.api.session import Session
 from dsh_rebound.instance import monitor
 from dsh_rebound.instance.instance import Instance
 from dsh_rebound.instance.machine import events
 from dsh_rebound.instance.machine.state import Job
 from dsh_rebound.protocol.views import Conversation, Pending
 
+_HANDOVER_SECONDS = 1
+"""From the end of a subagent until DSH has woken its parent with the result."""
 _CALLER_SECONDS = 5
 """However short its `wait_ms`, a caller gets this long to read the tool's answer."""
 
 
 def holds(session: Session, now: float, silence_seconds: float) -> bool:
     """Whether a restart waits for this session."""
-    if not session.running or session.questions:
+    if session.compacting or (session.subagents and not session.subagents_ask):
+        return True
+    if not session.running:
+        return now - session.subagent_ended_at < _HANDOVER_SECONDS
+    if session.questions:
         return False
     return bool(session.calls) or now - session.active_at < silence_seconds
 
@@ -27,7 +33,7 @@ def waited_for(
 ) -> list[Session]:
     busy = [session for session in sessions if holds(session, now, silence_seconds)]
     if request and request.force and request.wait_ms is None:
-        return [s for s in busy if s.id == request.session and s.turn == request.turn]
+        return [s for s in busy if s.running and s.id == request.session and s.turn == request.turn]
     return busy
 
 
@@ -43,7 +49,7 @@ async def wait(instance: Instance, job: Job) -> events.Drained:
         busy = waited_for(sessions, request, now, silence if in_touch else math.inf)
         if now >= job.deadline:
             early = now < job.began + _CALLER_SECONDS
-            busy = [s for s in busy if early and request and s.id == request.session]
+            busy = [s for s in busy if early and s.running and request and s.id == request.session]
         if not busy and (in_touch or now >= min(job.deadline, heard_at + silence)):
             return events.Drained()
         waiting = [Conversation(session.id, session.title) for session in busy]
@@ -57,7 +63,8 @@ def _as_last_seen(instance: Instance) -> Iterable[Session]:
     saved = {
         session: Session(session, snapshot.title, turn=snapshot.turn, running=True)
         for session, snapshot in instance.conversations.snapshots.items()
-        if snapshot.running and not snapshot.asking
+        if (snapshot.running and not snapshot.asking)
+        or any(work.kind in ("subagent", "compaction") for work in snapshot.work)
     }
     return (saved | instance.sessions).values()
 

@@ -9,7 +9,7 @@ from dsh_rebound.instance.instance import Instance
 from dsh_rebound.instance.machine import actions, events
 from dsh_rebound.instance.machine.state import Job
 from dsh_rebound.protocol.views import Note
-from dsh_rebound.restart import drain, gate, health, planner, stop_start
+from dsh_rebound.restart import drain, gate, health, planner, stop_start, work
 
 _ANSWER_SECONDS = 2
 _LOGIN_SECONDS = 3
@@ -22,7 +22,9 @@ async def perform(instance: Instance, action: actions.JobAction) -> events.JobRe
         case actions.Prepare():
             if action.good_since:
                 await health.mark_good(instance, action.good_since)
-            return events.Prepared((await planner.to_end(instance, job.action)).name)
+            chosen = await planner.to_end(instance, job.action)
+            instance.dispatch(events.Surveyed(await work.survey(instance)))
+            return events.Prepared(chosen.name)
         case actions.Rehearse():
             return await gate.rehearse(instance, job)
         case actions.Drain():
@@ -54,7 +56,7 @@ async def _record(instance: Instance, job: Job) -> events.JobResult:
     await stop_start.lock_home(instance)
     connection, listener = instance.connection, instance.process.listener
     if connection and instance.state.condition == "running":
-        await connection.mirror.complete()
+        instance.dispatch(events.Surveyed(await work.survey(instance)))
         if not job.unchanged and job.action == "restart":
             with suppress(TimeoutError):
                 async with asyncio.timeout(PATIENCE_SECONDS):

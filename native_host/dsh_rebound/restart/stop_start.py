@@ -15,7 +15,7 @@ from dsh_rebound.mechanisms import in_place
 from dsh_rebound.mechanisms.base import Mechanism
 from dsh_rebound.mechanisms.choice import Choice
 from dsh_rebound.protocol.views import Note, Problem
-from dsh_rebound.restart import gate, planner, report
+from dsh_rebound.restart import gate, planner, report, turns
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +39,9 @@ async def stop(instance: Instance, job: Job) -> events.Stopped:
         return not planner.old_boot_serves(instance, job)
 
     if not ended():
-        mechanism = planner.build(instance, job)
-        instance.save(durable=True)  # if this fails, nothing is stopped
-        await mechanism.stop()
+        await turns.save_and_end(instance)
+    if not ended():
+        await planner.build(instance, job).stop()
     if not await instance.changed.until(
         ended, instance.context.settings().restart.stop_grace_seconds
     ):
@@ -50,10 +50,13 @@ async def stop(instance: Instance, job: Job) -> events.Stopped:
 
 
 async def restart(instance: Instance, job: Job, *, again: bool) -> events.JobResult:
+    if planner.old_boot_serves(instance, job):
+        ended_turns = await turns.save_and_end(instance)
+        if (ended_turns or again) and not await gate.still_holds(instance, job):
+            await gate.rehearse(instance, job)  # raises if DSH would no longer come back
     if not planner.old_boot_serves(instance, job):
         return await await_boot(instance, job)
     mechanism = planner.build(instance, job)
-    instance.save(durable=True)  # if this fails, nothing is stopped
     try:
         return await _attempt(
             instance, mechanism, mechanism.restart_again if again else mechanism.restart
@@ -70,8 +73,6 @@ async def restart(instance: Instance, job: Job, *, again: bool) -> events.JobRes
 
 async def reconsider(instance: Instance, job: Job) -> events.JobResult:
     await lock_home(instance)
-    if not await gate.still_holds(instance, job):
-        await gate.rehearse(instance, job)  # raises if DSH would no longer come back
     if await instance.changed.until(
         lambda: not planner.old_boot_serves(instance, job), _IN_FLIGHT_SECONDS
     ):

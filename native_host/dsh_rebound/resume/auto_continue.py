@@ -9,8 +9,8 @@ from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh.api.bridge import Notice
 from dsh_rebound.dsh.api.errors import NoAnswer
 from dsh_rebound.dsh.api.events import OUR_PREFIX, Event, Heard, TurnEnd, TurnStart
-from dsh_rebound.dsh.api.mirror import Session
 from dsh_rebound.dsh.api.retry import patiently
+from dsh_rebound.dsh.api.session import Session
 from dsh_rebound.instance.connection import DshConnection
 from dsh_rebound.instance.conversations import PendingResume
 from dsh_rebound.instance.instance import Instance
@@ -91,7 +91,11 @@ class AutoContinuer:
             self._conversations.tallies.pop(session.id, None)
         tally, paused = self._tally(session.id), self._conversations.paused(session.id, now)
         ruling = policy.should_continue(end, tally, instance.context.settings(), now, paused=paused)
-        if not ruling or self._interrupted.get(session.id) == end.turn:
+        pending = self._conversations.resumes.get(session.id)
+        if not ruling or end.turn in (
+            self._interrupted.get(session.id),
+            pending and pending.cancelled_turn,
+        ):
             return
         detail = f"{end.code} {end.message}".strip()
         if ruling.reason in ("user_stop", "policy_block", "permanent"):

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice, takewhile
 
+from msgspec.structs import replace
+
 from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh.api.adapter import Tail
 from dsh_rebound.dsh.api.bridge import Notice
@@ -19,7 +21,7 @@ from dsh_rebound.protocol.views import Reason
 from dsh_rebound.recovery import interruption, policy
 from dsh_rebound.recovery.interruption import Interruption, ReadFurther
 from dsh_rebound.resume.decisions import decide, hold
-from dsh_rebound.resume.notice import notice_for
+from dsh_rebound.resume.notice import Notices
 
 _AT_ONCE = 3
 """DSH loads sessions on one thread. With few at a time, the first ones don't wait for the rest."""
@@ -35,6 +37,8 @@ _CONTINUED: dict[str, Reason] = {
 
 
 async def after_connecting(instance: Instance, connection: DshConnection) -> None:
+    # A killed keeper may have ended the turns of this very boot, for a stop that is still to come.
+    await instance.changed.until(lambda: not (j := instance.state.job) or j.phase != "stop")
     resumes, job = instance.conversations.resumes, instance.state.job
     # The scan skips the sessions whose last turn we saw for ourselves.
     known = [s for s, each in resumes.items() if each.snapshot.running or each.snapshot.stopped]
@@ -48,6 +52,14 @@ async def after_connecting(instance: Instance, connection: DshConnection) -> Non
     while not done:
         await asyncio.sleep(_SCAN_AFTER_SECONDS)
         done = await _scan(instance, connection, known)
+
+
+async def after_failed_stop(instance: Instance) -> None:
+    resumes = instance.conversations.resumes
+    if connection := instance.connection:
+        await deliver(
+            instance, connection, [s for s, each in resumes.items() if not each.restarted]
+        )
 
 
 async def _scan(instance: Instance, connection: DshConnection, known: list[str]) -> bool:
@@ -128,30 +140,40 @@ class _Delivery:
         instance, connection = self._instance, self._connection
         session, resume, asked = self._session, self._resume, self._asked
         tail, found = await self._assess()
-        notice = notice_for(instance.context, resume, tail, found, bridge=bool(connection.bridge))
+        if asked and resume.held == "maybe_deleted":  # the person has seen which message it is
+            found = replace(found, lost=[*found.lost, *found.doubtful], doubtful=[])
+        notices = Notices(instance.context, resume, tail, found, bridge=bool(connection.bridge))
+        notice = notices.waking()
         wake = bool(notice or (found.lost and (found.was_running or asked)))
-        reason = None
+        reason: Reason | None = None
         if not asked and (wake or resume.snapshot.goal_armed):
-            reason = resume.held or self._limit()
+            reason = resume.held if resume.held != "maybe_deleted" else None
+            reason = reason or self._limit()
         later = resume.due is not None  # the continuation is not due yet; the queue need not wait
         if reason or later:
             notice, wake = None, False
 
         self.woke |= wake  # before the call, which may take effect and still time out
-        left = await self._send(notice, found, wake=wake)
+        left = await self._send(
+            notice or (None if self.woke else notices.quiet()), found, wake=wake
+        )
         if resume.snapshot.goal_armed and not (reason or later):
-            await connection.api.rearm_goal(session)
+            await connection.api.rearm_goal(session, paused_by_us=resume.ended_by_us)
             self.woke = True
         if self.woke:
             why = "asked" if asked else _CONTINUED[resume.cause]
             decide(instance, session, resume.cause, why, True)
             connection.mirror.follow(session)
             await connection.mirror.complete()  # from here on the mirror covers what was delivered
-        resume.messages = len(left)
+        resume.messages = len(left) + len(found.doubtful)
+        if self.woke:  # only what is left may be sent again
+            resume.ended, resume.snapshot.goal_armed = [], False
         if later:
             return
         if reason or left:
             hold(instance, session, resume, reason or "needs_bridge")
+        elif found.doubtful:
+            hold(instance, session, resume, "maybe_deleted", found.doubtful[0].text)
         elif instance.conversations.resumes.get(session) is resume:
             del instance.conversations.resumes[session]
 
@@ -159,6 +181,8 @@ class _Delivery:
         api, snapshot = self._connection.api, self._resume.snapshot
         tail = await api.tail(self._session)
         while True:
+            if (turn := self._resume.cancelled_turn) is not None:
+                tail.events = interruption.as_ours(tail.events, turn, snapshot.at)
             try:
                 return tail, interruption.assess(
                     tail.events, tail.inbox, snapshot, whole=tail.whole
@@ -172,7 +196,13 @@ class _Delivery:
             return None  # the AutoContinuer has applied the policy already
         paused = not resume.planned and instance.conversations.paused(self._session, now)
         boots, settings = instance.state.boots, instance.context.settings()
-        return policy.after_boot(resume.snapshot.at, boots, settings, now, paused=paused)
+        # An agent's note waits for the restart, however long a person takes to approve that.
+        cut_at = (
+            instance.state.boot_at
+            if resume.prompt and not resume.snapshot.running
+            else resume.snapshot.at
+        )
+        return policy.after_boot(cut_at, boots, settings, now, paused=paused)
 
     async def _send(
         self, notice: Notice | None, found: Interruption, *, wake: bool

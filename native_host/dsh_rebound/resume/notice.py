@@ -1,38 +1,88 @@
-"""The notice that tells an agent to carry on."""
+"""The notice that tells an agent to carry on, and what has ended."""
 
 from dsh_rebound.dsh.api.adapter import Tail
 from dsh_rebound.dsh.api.bridge import Notice
-from dsh_rebound.dsh.api.events import OUR_PREFIX
+from dsh_rebound.dsh.api.events import OUR_PREFIX, TurnEnd
 from dsh_rebound.instance.context import Context
 from dsh_rebound.instance.conversations import PendingResume
+from dsh_rebound.protocol.views import Work
 from dsh_rebound.recovery import interruption, words
 from dsh_rebound.recovery.interruption import Interruption
 
 
-def notice_for(
-    context: Context, resume: PendingResume, tail: Tail, found: Interruption, *, bridge: bool
-) -> Notice | None:
-    """None if none is needed, or it was sent before. Only through the bridge may it quote."""
-    ended, snapshot = interruption.last_ending(tail.events), resume.snapshot
-    if resume.cause == "restart":
-        turn = found.turn
-    else:
-        turn = ended if ended and ended.turn == snapshot.turn else None
-    stopped_since = ended and ended.ending == "stopped" and ended.turn >= snapshot.turn
-    prompt_key = OUR_PREFIX + resume.prompt_id
-    prompt_sent = prompt_key in found.delivered | {message.key for message in found.lost}
-    prompt = "" if snapshot.stopped or stopped_since or prompt_sent else resume.prompt
-    key = prompt_key if prompt else f"{OUR_PREFIX}{turn.turn}" if turn else ""
-    if not key or key in found.delivered:
-        return None
+class Notices:
+    """For one pending resume. Only through the bridge may a notice quote the model."""
 
-    said, texts = context.words, context.settings().texts
-    paragraphs = []
-    if turn or not bridge:
-        paragraphs.append(words.fixed_text(said, texts, resume.cause, asking=snapshot.asking))
-    if bridge and turn:
-        answer = snapshot.answer if turn.turn == snapshot.turn else ""
-        paragraphs += words.details(said, interruption.last_calls(tail.events), answer)
-    if bridge and prompt:
-        paragraphs.append(f"{said.your_prompt}\n{prompt}")
-    return Notice(key, said.summaries[resume.cause], "\n\n".join(paragraphs))
+    def __init__(
+        self,
+        context: Context,
+        resume: PendingResume,
+        tail: Tail,
+        found: Interruption,
+        *,
+        bridge: bool,
+    ) -> None:
+        self._said, self._texts = context.words, context.settings().texts
+        self._resume, self._events, self._found, self._bridge = resume, tail.events, found, bridge
+        self._sent = found.delivered | {message.key for message in found.lost}
+        self.ended: list[Work] = interruption.still_unfinished(resume.ended, tail.events)
+
+    def waking(self) -> Notice | None:
+        """None if the conversation has nothing to carry on with, or has been told before."""
+        resume, snapshot = self._resume, self._resume.snapshot
+        last = interruption.last_ending(self._events)
+        if resume.cause == "restart":
+            turn = self._found.turn
+        else:
+            turn = last if last and last.turn == snapshot.turn else None
+        stopped = snapshot.stopped or (
+            last and last.ending == "stopped" and last.turn >= snapshot.turn
+        )
+        prompt_key = OUR_PREFIX + resume.prompt_id
+        prompt = "" if stopped or prompt_key in self._sent else resume.prompt
+        # DSH would have woken it when that work was done.
+        awaited = [work for work in self.ended if work.kind in ("job", "subagent")]
+        idle = last and last.ending == "completed" and not stopped
+        if prompt:
+            key = prompt_key
+        elif turn:
+            key = f"{OUR_PREFIX}{turn.turn}"
+        elif awaited and idle:
+            key = f"{OUR_PREFIX}ended-{awaited[-1].id}-{snapshot.turn}"
+        else:
+            return None
+        if key in self._found.delivered or (not turn and key in self._sent):
+            return None
+        paragraphs = self._about_turn(turn) if turn else []
+        if not turn and not (prompt and self._bridge):
+            paragraphs.append(self._said.restarted)
+        paragraphs += words.ended_work(self._said, self.ended, quote=self._bridge)
+        if self._bridge and prompt:
+            paragraphs.append(f"{self._said.your_prompt}\n{prompt}")
+        return Notice(key, self._said.summaries[resume.cause], "\n\n".join(paragraphs))
+
+    def quiet(self) -> Notice | None:
+        """For a conversation that is not woken. It reads this at its next turn."""
+        if not self.ended or not self._bridge:
+            return None
+        key = f"{OUR_PREFIX}told-{self.ended[-1].id}-{self._resume.snapshot.seq}"
+        waking = f"{OUR_PREFIX}{self._resume.snapshot.turn}"
+        if key in self._sent or (self._resume.snapshot.running and waking in self._sent):
+            return None
+        paragraphs = [self._said.restarted, *words.ended_work(self._said, self.ended, quote=True)]
+        return Notice(key, self._said.summaries["restart"], "\n\n".join(paragraphs))
+
+    def _about_turn(self, turn: TurnEnd) -> list[str]:
+        said, resume, snapshot = self._said, self._resume, self._resume.snapshot
+        opening = None if resume.restarted else said.restart_abandoned
+        fixed = [words.fixed_text(said, self._texts, resume.cause, opening, asking=snapshot.asking)]
+        gone = resume.cause == "restart" and not turn.kept_answer
+        if gone and not interruption.was_in_a_call(self._events):
+            fixed.append(said.write_again)
+        elif turn.kept_answer and interruption.was_writing(self._events):
+            fixed.append(said.write_on)
+        if not self._bridge:
+            return [" ".join(fixed)]
+        calls = interruption.last_calls(self._events, self.ended)
+        answer = snapshot.answer if turn.turn == snapshot.turn and not turn.kept_answer else ""
+        return [" ".join(fixed), *words.details(said, calls, answer)]

@@ -105,8 +105,9 @@ class Adapter(ABC):
     async def goal_armed(self, session: str) -> bool: ...
 
     @abstractmethod
-    async def rearm_goal(self, session: str) -> None: ...
+    async def rearm_goal(self, session: str, *, paused_by_us: bool) -> None:
+        """DSH pauses a goal whose turn is cancelled."""
 
     @abstractmethod
-    async def terminals(self, session: str) -> list[str]:
-        """The titles of those that are open."""
+    async def terminals(self, session: str) -> dict[str, str]:
+        """The title of each that is open, by its ID."""

@@ -53,6 +53,8 @@ class Hello(msgspec.Struct):
     """Names the page's bundles."""
     section: str | None = None
     """Our section of the system prompt."""
+    ends_turns: bool = False
+    """False for the bridge of release 0.1.1, which DSH runs until its next restart."""
 
 
 class Call(msgspec.Struct):
@@ -131,6 +133,14 @@ class Bridge:
     async def interrupt(self, session: str, turn: int, notice: Notice | None) -> bool:
         """End a turn and go on with the notice. False if it ended otherwise or the user stopped."""
         return bool(await self._ask("interrupt", session=session, turn=turn, notice=notice))
+
+    @property
+    def ends_turns(self) -> bool:
+        return self.hello.ends_turns
+
+    async def end_turn(self, session: str, turn: int) -> bool:
+        """End a turn for a restart, and save its text. True if the user pressed Stop meanwhile."""
+        return bool(await self._ask("end", session=session, turn=turn) == "stopped")
 
     async def active_plugins(self) -> list[str]:
         """DSH's own inventory gives the same, but keeps it busy for a fifth of a second."""

@@ -26,8 +26,18 @@ class Message(msgspec.Struct, frozen=True):
         return str(self.raw["source"]["kind"])
 
     @property
+    def finished_subagent(self) -> str | None:
+        """The subagent whose end this message reports."""
+        settled = self.source == "subagent-settled"
+        return str(self.raw["source"].get("senderSessionId")) if settled else None
+
+    @property
     def from_person(self) -> bool:
         return self.source == "user" and not self.key.startswith(OUR_PREFIX)
+
+    @property
+    def text(self) -> str:
+        return " ".join(part["text"] for part in self.raw["content"] if part["type"] == "text")
 
     @property
     def has_file(self) -> bool:
@@ -64,6 +74,8 @@ class TurnEnd(Event, frozen=True):
     message: str = ""
     error_kind: ErrorKind = "unknown"
     """What DSH's code for the error says about trying again."""
+    kept_answer: bool = False
+    """We ended the turn for a restart, so DSH has saved the answer so far."""
 
 
 class Splice(Event, frozen=True):
@@ -102,3 +114,14 @@ class JobChange(Event, frozen=True):
     job: str
     label: str | None
     """None once the job is over."""
+    call: str = ""
+    """The tool call that started it."""
+
+
+class SubagentStarted(Event, frozen=True):
+    subagent: str
+    label: str
+
+
+class Compaction(Event, frozen=True):
+    running: bool

@@ -6,120 +6,14 @@ from collections.abc import Callable
 from contextlib import aclosing, suppress
 from typing import Protocol
 
-import msgspec
-
 from dsh_rebound.dsh.api import events, updates
 from dsh_rebound.dsh.api.adapter import PATIENCE_SECONDS, Feed
 from dsh_rebound.dsh.api.events import (
     Event,
-    Inbox,
-    JobChange,
-    Message,
-    Said,
     Splice,
-    Titled,
-    ToolCall,
-    ToolResult,
-    TurnEnd,
-    TurnStart,
 )
-
-KEPT_CHARACTERS = 32_000
-
-
-class Session(msgspec.Struct):
-    id: str
-    title: str = ""
-    seq: int = -1
-    turn: int = 0
-    running: bool = False
-    stopped: bool = False
-    """The user ended the last turn."""
-    has_goal: bool = False
-    goal_armed: bool = False
-    goal_drove_turn: bool = False
-    """An error disarms the goal before the turn ends."""
-    inbox: Inbox = msgspec.field(default_factory=lambda: {"next-step": [], "next-turn": []})
-    taken: list[Message] = []
-    """Out of the queue, but perhaps not yet on DSH's disk."""
-    taken_at: int = -1
-    removed: set[str] = set()
-    """Keys of the messages that the user took out of the queue."""
-    asked: bool = False
-    """The model has been asked since DSH loaded the session."""
-    answer: str = ""
-    """The end of the answer being written."""
-    thinking: str = ""
-    written: int = 0
-    active_at: float = 0
-    calls: set[str] = set()
-    jobs: dict[str, str] = {}
-    questions: set[str] = set()
-
-    def apply(self, event: Event) -> None:
-        self.seq = event.seq
-        match event:
-            case Titled():
-                self.title = event.title
-            case TurnStart():
-                self.turn, self.running, self.stopped = event.turn, True, False
-                self.goal_drove_turn = self.goal_armed
-            case TurnEnd():
-                self.turn, self.running, self.stopped = event.turn, False, event.ending == "stopped"
-                self.calls.clear()
-                self._settle()
-            case Said():
-                self._settle()
-            case ToolCall():
-                self.calls.add(event.call)
-            case ToolResult():
-                self.calls.discard(event.call)
-            case JobChange(label=str(label)):
-                self.jobs[event.job] = label
-            case JobChange():
-                self.jobs.pop(event.job, None)
-            case events.Loaded():
-                self.jobs.clear()
-
-    def restore(self, snapshot: updates.Snapshot) -> None:
-        # The recent events of a long turn hold neither its start nor an end.
-        self.turn, self.running = snapshot.turn, snapshot.truncated
-        for event in snapshot.recent:
-            self.apply(event)
-        self.seq, self.title = snapshot.seq, snapshot.title
-        self.inbox, self.has_goal = snapshot.inbox, snapshot.has_goal
-        self.asked, self.answer = snapshot.answer is not None, ""
-        if snapshot.answer:
-            self.write(snapshot.answer, thinking=False)
-
-    def splice(self, event: Splice) -> None:
-        lane, span = self.inbox[event.lane], slice(event.start, event.start + event.removed)
-        if event.removed and not event.discarded:
-            self.taken_at = self.taken_at if self.taken else event.seq
-            self.taken += lane[span]
-        if event.discarded:
-            self.removed.update(message.key for message in lane[span])
-        self.removed.difference_update(message.key for message in event.inserted)
-        lane[span] = event.inserted
-
-    def arm_goal(self, armed: bool) -> None:
-        self.goal_armed = armed
-        self.goal_drove_turn |= armed
-
-    @property
-    def queue(self) -> list[Message]:
-        return [*self.taken, *self.inbox["next-step"], *self.inbox["next-turn"]]
-
-    def write(self, text: str, *, thinking: bool) -> None:
-        self.taken = []  # DSH saves a turn's messages before it asks the model
-        self.written += len(text)
-        if thinking:
-            self.thinking = (self.thinking + text)[-KEPT_CHARACTERS:]
-        else:
-            self.answer = (self.answer + text)[-KEPT_CHARACTERS:]
-
-    def _settle(self) -> None:
-        self.taken, self.answer, self.thinking = [], "", ""
+from dsh_rebound.dsh.api.session import Session
+from dsh_rebound.dsh.api.subagents import Subagents
 
 
 class Observer(Protocol):
@@ -136,6 +30,7 @@ class Mirror:
         self._feed = feed
         self._unread: dict[str, Session] = {}
         """Sessions that we follow, and whose snapshot has not come yet."""
+        self._subagents = Subagents()
         self._listed = False
         self._complete = asyncio.Event()
 
@@ -176,13 +71,30 @@ class Mirror:
         if isinstance(update, updates.Listed):
             for loaded in update.sessions:
                 self.follow(loaded)
+            for subagent in update.subagents:
+                self._subagents.note(subagent)
             self._listed = True
+        elif isinstance(update, updates.Subagent):
+            self._subagents.note(update)
+            self._on_subagent(update.session, observer)
         elif isinstance(update, updates.QuestionClosed):
+            for name in self._subagents.close_question(update.question):
+                self._on_subagent(name, observer)
             for asking in self.sessions.values():
                 if update.question in asking.questions:
                     asking.questions.remove(update.question)
                     asking.active_at = time.time()
                     observer.on_change(asking, None)
+        elif update.session in self._subagents:
+            match update:
+                case updates.StatusChanged():
+                    self._subagents.set_running(update.session, update.running)
+                case updates.Removed():
+                    self._subagents.set_running(update.session, False)
+                case updates.QuestionAsked():
+                    self._subagents.ask(update.session, update.question)
+            self._unread.pop(update.session, None)
+            self._on_subagent(update.session, observer)
         else:
             # A question can be announced before the list of sessions has come.
             early = isinstance(update, updates.QuestionAsked | updates.GoalChanged)
@@ -192,6 +104,17 @@ class Mirror:
                 session.active_at = time.time()
                 self._update(session, update, observer)
 
+    def _on_subagent(self, subagent: str, observer: Observer) -> None:
+        if root := self.sessions.get(self._subagents.root_of(subagent)):
+            self._count_subagents(root)
+            observer.on_change(root, None)
+
+    def _count_subagents(self, root: Session) -> None:
+        working = self._subagents.working_for(root.id)
+        if root.subagents.keys() - working.keys():
+            root.subagent_ended_at = time.time()
+        root.subagents, root.subagents_ask = working, self._subagents.all_ask(working)
+
     def _update(self, session: Session, update: updates.AboutSession, observer: Observer) -> None:
         match update:
             case updates.Wrote():
@@ -200,6 +123,11 @@ class Mirror:
             case updates.Logged(event=event):
                 if isinstance(event, Splice):
                     session.splice(event)
+                elif isinstance(event, events.SubagentStarted):
+                    self._subagents.note(
+                        updates.Subagent(event.subagent, session.id, event.label, None)
+                    )
+                    self._count_subagents(session)
                 session.apply(event)
                 if type(event) is not Event:
                     observer.on_change(session, event)
@@ -212,6 +140,10 @@ class Mirror:
                 self._unread.pop(session.id, None)
                 session.restore(update)
                 self.sessions[session.id] = session
+                self._count_subagents(session)
+                observer.on_change(session, None)
+            case updates.JobsListed():
+                session.jobs = update.jobs
                 observer.on_change(session, None)
             case updates.GoalChanged():
                 session.arm_goal(update.armed)
@@ -226,6 +158,7 @@ class Mirror:
 
     def _drop(self, session: str, observer: Observer) -> None:
         self._feed.unfollow(session)
+        self._subagents.forget(session)
         self._unread.pop(session, None)
         if dropped := self.sessions.pop(session, None):
             observer.on_change(dropped, None)

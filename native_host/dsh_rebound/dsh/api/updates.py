@@ -5,10 +5,19 @@ import msgspec
 from dsh_rebound.dsh.api.events import Event, Inbox
 
 
+class Subagent(msgspec.Struct):
+    session: str
+    parent: str
+    label: str
+    running: bool | None
+
+
 class Listed(msgspec.Struct):
-    """The root sessions that were loaded when we connected."""
+    """What was loaded when we connected."""
 
     sessions: list[str]
+    """The root sessions."""
+    subagents: list[Subagent] = []
 
 
 class QuestionClosed(msgspec.Struct):
@@ -61,6 +70,15 @@ class Wrote(AboutSession):
     thinking: bool
 
 
+class StatusChanged(AboutSession):
+    running: bool
+
+
+class JobsListed(AboutSession):
+    jobs: dict[str, str]
+    """The command of each that runs, by its ID."""
+
+
 class GoalChanged(AboutSession):
     armed: bool
 
@@ -71,4 +89,4 @@ class QuestionAsked(AboutSession):
     question: str
 
 
-Update = Listed | QuestionClosed | AboutSession
+Update = Listed | Subagent | QuestionClosed | AboutSession

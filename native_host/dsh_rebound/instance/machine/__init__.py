@@ -38,7 +38,7 @@ def transition(
         case events.Approved():
             approvals.approve(draft, event.request)
         case events.Declined():
-            approvals.decline(draft, event.request, event.problem)
+            approvals.decline(draft, event.request, event.problem, tell=event.tell)
         case events.JobResult():
             jobs.on_result(draft, event)
     # These follow from the state and the time alone, whatever the event was.

@@ -19,6 +19,15 @@ class PendResumes(Action, frozen=True):
 
     planned: bool
     request: Pending | None = None
+    certain: bool = True
+    """False if DSH may not have restarted at all."""
+
+
+class TellCaller(Action, frozen=True):
+    """Tell an agent why its request failed. With no problem, somebody else has fulfilled it."""
+
+    request: Pending
+    problem: Problem | None
 
 
 class AddToHistory(Action, frozen=True):
@@ -51,11 +60,8 @@ class MeetNewcomer(Action, frozen=True):
     """Look after the other DSH that has taken this one's address."""
 
 
-class TellCaller(Action, frozen=True):
-    """Tell an agent that the restart which it asked for has failed."""
-
-    request: Pending
-    problem: Problem
+class DeliverPending(Action, frozen=True):
+    """Resume the turns that we ended for a stop which then failed."""
 
 
 # A job runs one of these at a time. Each new one cancels the last.

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from dsh_rebound.base.errors import ReboundError
-from dsh_rebound.instance.machine import jobs
+from dsh_rebound.instance.machine import actions, jobs
 from dsh_rebound.instance.machine.draft import Draft
 from dsh_rebound.instance.machine.state import Job, State
 from dsh_rebound.protocol.views import Outcome, Pending, Problem, Step
@@ -36,20 +36,27 @@ def approve(draft: Draft, request_id: str) -> None:
     draft.set(pending=None)
 
 
-def decline(draft: Draft, request_id: str, why: Problem) -> None:
+def decline(draft: Draft, request_id: str, why: Problem, *, tell: bool = True) -> None:
     request = _waiting(draft, request_id)
     draft.set(pending=None)
     outcome = Outcome(id=request.id, action=request.action, by="agent", ok=False, began=draft.now)
     draft.report(replace(outcome, reason=request.reason[:300], error=why))
+    if tell:
+        draft.do(actions.TellCaller(request, why))
 
 
 def cancel(draft: Draft, session: str | None) -> None:
     """Cancel a request, or a job that has not stopped DSH. An agent may cancel only its own."""
     job, pending = draft.state.job, draft.state.pending
     if job and (session is None or (job.request and job.request.session == session)):
-        jobs.cancel(draft)
+        jobs.cancel(draft, by_caller=session is not None)
     elif pending and session in (None, pending.session):
-        decline(draft, pending.id, Problem("cancelled", "The request was cancelled."))
+        decline(
+            draft,
+            pending.id,
+            Problem("cancelled", "The request was cancelled."),
+            tell=session is None,
+        )
     else:
         raise ReboundError("not_found", "There is nothing of yours to cancel.")
 

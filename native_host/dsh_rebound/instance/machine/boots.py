@@ -6,7 +6,7 @@ from dsh_rebound.base.errors import BootFailed
 from dsh_rebound.instance.machine import actions, events
 from dsh_rebound.instance.machine.draft import Draft
 from dsh_rebound.instance.machine.state import PROBATION_SECONDS, Boot, Probation
-from dsh_rebound.protocol.views import Note, Outcome, Problem
+from dsh_rebound.protocol.views import Note, Outcome, Pending, Problem
 
 COMEBACK_SECONDS = 1.5
 INTERRUPTED = (129, 130, 143)
@@ -30,7 +30,12 @@ def on_probe(draft: Draft, probe: events.Probed) -> None:
             probe.condition == "starting" and before.condition == "running"
         )
         ended = (boot.ended or seen_to_end) if same is None else not same
-        draft.set(boot=replace(boot, ended=ended), confirmed=before.confirmed or bool(same))
+        known = probe.exit_code is not None
+        orderly = probe.exit_code in _ASKED_TO_STOP if known else boot.orderly or probe.leaving
+        draft.set(
+            boot=replace(boot, ended=ended, orderly=ended and orderly),
+            confirmed=before.confirmed or bool(same),
+        )
     if probe.condition == "running":
         _on_running(draft, probe, same)
 
@@ -49,7 +54,7 @@ def _on_running(draft: Draft, probe: events.Probed, same: bool | None) -> None:
     else:
         if same is None and not draft.state.confirmed:
             # It may have restarted while no keeper ran. If it has not, nothing is resumed.
-            draft.do(actions.PendResumes(planned=False))
+            draft.do(actions.PendResumes(planned=False, certain=False))
         bridge, derived = marks.bridge or boot.bridge, marks.derived or boot.derived
         draft.set(boot=replace(boot, bridge=bridge, derived=derived), confirmed=True)
     state = draft.state
@@ -61,12 +66,32 @@ def _on_running(draft: Draft, probe: events.Probed, same: bool | None) -> None:
 def _begin_boot(draft: Draft) -> None:
     state, marks, job = draft.state, draft.state.marks, draft.state.job
     at = max(draft.now, state.boot_at + 0.001)  # also after the clock was set back
-    if state.boot:
-        draft.set(boots=[*state.boots, at][-_KEPT_BOOTS:])
+    old = state.boot
+    if old and old.ended:
+        by_a_person = (
+            job.by == "person" and (job.action == "restart" or old.orderly) if job else old.orderly
+        )
+        if not by_a_person:
+            draft.set(boots=[*state.boots, at][-_KEPT_BOOTS:])
     boot = Boot(id=marks.bridge or marks.derived, at=at, bridge=marks.bridge, derived=marks.derived)
     draft.set(boot=boot, confirmed=True, fault=None)
     request = job.request if job and job.action != "stop" else None
-    draft.do(actions.PendResumes(planned=job is not None, request=request))
+    certain = not old or old.ended
+    if certain and state.pending:
+        request = _fulfil(draft, state.pending) or request
+    draft.do(actions.PendResumes(planned=job is not None, request=request, certain=certain))
+
+
+def _fulfil(draft: Draft, request: Pending) -> Pending | None:
+    """Any new boot settles a request that waits for approval. Gives it if it has a prompt."""
+    note = Note("other", "DSH was restarted in another way while this waited for approval.")
+    outcome = Outcome(id=request.id, action=request.action, by="agent", ok=True, began=draft.now)
+    draft.set(pending=None)
+    draft.report(replace(outcome, reason=request.reason[:300], notes=[note]))
+    if request.continue_prompt:
+        return request
+    draft.do(actions.TellCaller(request, None))
+    return None
 
 
 def name_current_boot(draft: Draft) -> None:

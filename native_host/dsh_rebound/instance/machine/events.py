@@ -3,7 +3,7 @@
 import msgspec
 
 from dsh_rebound.instance.machine.state import Condition, Job, Marks
-from dsh_rebound.protocol.views import Conversation, Note, Pending, Problem
+from dsh_rebound.protocol.views import Conversation, Note, Pending, Problem, Work
 
 
 class Event(msgspec.Struct, frozen=True):
@@ -24,6 +24,9 @@ class Probed(Event, frozen=True):
     connected: bool = False
     began: float | None = None
     """When the boot began, if its process or its bridge tells."""
+    leaving: bool = False
+    """Its port has closed and its process is still there, as in a clean stop."""
+    exit_code: int | None = None
 
 
 class Disconnected(Event, frozen=True):
@@ -80,6 +83,8 @@ class Approved(Event, frozen=True):
 class Declined(Event, frozen=True):
     request: str
     problem: Problem
+    tell: bool = True
+    """False if the agent gets the problem as the answer to its call."""
 
 
 # Results of a job's actions
@@ -91,6 +96,10 @@ class JobResult(Event, frozen=True):
 
 class Prepared(JobResult, frozen=True):
     mechanism: str
+
+
+class Surveyed(JobResult, frozen=True):
+    ending: list[Work]
 
 
 class Rehearsed(JobResult, frozen=True):

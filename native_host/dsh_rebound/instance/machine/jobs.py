@@ -38,10 +38,12 @@ def hurry(draft: Draft) -> None:
         _record(draft)
 
 
-def cancel(draft: Draft) -> None:
+def cancel(draft: Draft, *, by_caller: bool) -> None:
     if draft.job.committed:
         raise ReboundError("busy", "DSH has been told to stop already. It is too late to cancel.")
-    _finish(draft, Problem("cancelled", f"The {draft.job.action} was cancelled."))
+    _finish(
+        draft, Problem("cancelled", f"The {draft.job.action} was cancelled."), tell=not by_caller
+    )
 
 
 def advance(draft: Draft) -> None:
@@ -171,6 +173,8 @@ def on_result(draft: Draft, result: events.JobResult) -> None:
             notes = [*others, *result.notes]
             draft.set_job(rehearsed=result.ran, verdict_at=result.verdict_at, notes=notes)
             _drain(draft)
+        case events.Surveyed():
+            draft.set_job(ending=result.ending)
         case events.StillWaiting():
             draft.set(waiting=result.conversations)
         case events.Drained():
@@ -272,8 +276,9 @@ def _on_resumed(draft: Draft, result: events.Resumed) -> None:
     _finish(draft, None, boot_id=boot_id, pid=result.pid, resumed=result.resumed, held=result.held)
 
 
-def _finish(draft: Draft, error: Problem | None, **fields: Any) -> None:
-    job = draft.job
+def _finish(draft: Draft, error: Problem | None, *, tell: bool = True, **fields: Any) -> None:
+    job, state = draft.job, draft.state
+    old_boot_serves = state.serving and state.boot_at == job.old_boot
     _halt(draft)
     draft.set(job=None, waiting=[])
     draft.report(
@@ -288,12 +293,18 @@ def _finish(draft: Draft, error: Problem | None, **fields: Any) -> None:
             seconds=draft.now - job.began,
             steps=job.steps,
             mechanism=job.mechanism,
+            ended=job.ending if job.committed and not old_boot_serves else [],
             notes=job.notes,
             **fields,
         )
     )
-    if error and error.code != "cancelled" and job.request and draft.state.boot_at == job.old_boot:
-        draft.do(actions.TellCaller(job.request, error))
+    if error and job.committed and old_boot_serves:
+        draft.do(actions.DeliverPending())
+    if error and job.request and tell:
+        if old_boot_serves or job.action == "stop":
+            draft.do(actions.TellCaller(job.request, error))
+        elif state.boot_at == job.old_boot:  # whichever boot comes next is its restart
+            draft.do(actions.PendResumes(planned=True, request=job.request))
 
 
 def _enter(draft: Draft, phase: Phase) -> None:

@@ -15,6 +15,7 @@ from dsh_rebound.protocol.views import (
     Phase,
     Problem,
     Step,
+    Work,
 )
 
 Condition = Literal["running", "starting", "unresponsive", "stopped"]
@@ -45,6 +46,8 @@ class Boot(Marks, frozen=True, kw_only=True):
     at: float
     """When we first saw it. A job names its boot by this."""
     ended: bool = False
+    orderly: bool = False
+    """It was seen to end because somebody asked it to."""
 
 
 class Job(msgspec.Struct, frozen=True, kw_only=True):
@@ -71,6 +74,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     rehearsed: bool = False
     verdict_at: float | None = None
     """Of the verdict that let it through. None if the profile needed none."""
+    ending: list[Work] = []
     notes: list[Note] = []
 
     @property
@@ -105,7 +109,7 @@ class State(msgspec.Struct, frozen=True, kw_only=True):
     boot: Boot | None = None
     """The latest boot that became ready or that a job named."""
     boots: list[float] = []
-    """When each earlier boot was replaced, to recognise a storm of restarts."""
+    """When each boot began that followed a crash or an agent's restart, to recognise a storm."""
     job: Job | None = None
     pending: Pending | None = None
     last: Outcome | None = None

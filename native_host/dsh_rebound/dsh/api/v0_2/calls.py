@@ -131,17 +131,18 @@ class Dsh02(Adapter):
         with known_shape("a goal"):
             return bool(goal and goal["activation"] == "armed")
 
-    async def rearm_goal(self, session: str) -> None:
+    async def rearm_goal(self, session: str, *, paused_by_us: bool) -> None:
         goal = await self.call("goals/get", agentId=session)
         with known_shape("a goal"):
-            if goal and goal["phase"] == "active" and goal["activation"] != "armed":
+            phases = ("active", "paused") if paused_by_us else ("active",)
+            if goal and goal["phase"] in phases and goal["activation"] != "armed":
                 reference = {"id": goal["id"], "revision": goal["revision"]}
                 await self.call("goals/resume", agentId=session, ref=reference)
 
-    async def terminals(self, session: str) -> list[str]:
+    async def terminals(self, session: str) -> dict[str, str]:
         found = await self.call("terminal/list", sessionId=session)
         with known_shape("the list of terminals"):
-            return [t.get("title") or t["id"] for t in found if t.get("state") != "exited"]
+            return {t["id"]: t.get("title") or t["id"] for t in found if t["state"] == "running"}
 
 
 def _refusal(code: str, message: str) -> DshRefused:

@@ -27,6 +27,7 @@ class WebSocketFeed(Feed):
         self._socket = socket
         self._sessions: dict[str, str] = {}
         """By stream ID."""
+        self._job_lists: dict[str, str] = {}
         self._listed = False
         self._ids = map(str, itertools.count())
         self._outbox: asyncio.Queue[str] = asyncio.Queue()
@@ -106,6 +107,11 @@ class WebSocketFeed(Feed):
     def close(self) -> None:
         self._socket.transport.abort()
 
+    def _list_jobs(self, session: str) -> None:
+        stream = next(self._ids)
+        self._job_lists[stream] = session
+        self._outbox.put_nowait(_opening(stream, "job/list", request={"sessionId": session}))
+
     def _cancel(self, stream: str) -> None:
         self._outbox.put_nowait(_json({"type": "cancel", "streamId": stream}))
 
@@ -117,22 +123,57 @@ class WebSocketFeed(Feed):
     def _read(self, frame: Any) -> Update | None:
         stream, item = frame["streamId"], frame["value"] if frame["type"] == "item" else None
         if session := self._sessions.get(stream):
-            return _about_session(session, item) if item else updates.Unfollowed(session)
+            update = _about_session(session, item) if item else updates.Unfollowed(session)
+            if isinstance(update, updates.Snapshot) and update.truncated:
+                self._list_jobs(session)  # one may have begun before the events that we got
+            return update
+        if session := self._job_lists.pop(stream, None):
+            self._cancel(stream)
+            return _jobs(session, item) if item else None
         if stream == _CONTROL and not self._listed:
             if item is None:
                 raise UnknownApi("it does not list its loaded sessions")
             self._listed = True
             self._cancel(_CONTROL)
-            loaded = item["value"]["projections"].items()
-            return updates.Listed([s for s, block in loaded if not block["values"].get("subagent")])
+            return _listed(
+                {s: block["values"] for s, block in item["value"]["projections"].items()}
+            )
         return _announcement(item) if stream == _EVENTS else None
+
+
+def _listed(loaded: dict[str, Any]) -> Update:
+    subagents = [
+        updates.Subagent(
+            child["id"],
+            parent,
+            child.get("label") or "",
+            bool(loaded.get(child["id"], {}).get("subagentTiming", {}).get("active")),
+        )
+        for parent, values in loaded.items()
+        for child in values.get("subagentCatalog") or ()
+    ]
+    roots = [session for session, values in loaded.items() if not values.get("subagent")]
+    return updates.Listed(roots, subagents)
+
+
+def _jobs(session: str, item: Any) -> Update:
+    own = (job for job in item["jobs"] if job.get("owner") == session)
+    return updates.JobsListed(
+        session, {j["id"]: j["label"] for j in own if j["status"] == "running"}
+    )
 
 
 def _announcement(item: Any) -> Update | None:
     match item:
         case {"event": "api-session/added", "args": [summary]}:
-            if summary.get("agentAvailable") and summary.get("origin") != "subagent":
-                return updates.Added(summary["sessionId"])
+            session = summary["sessionId"]
+            if summary.get("origin") == "subagent":
+                about = summary.get("projections", {}).get("values", {}).get("subagent") or {}
+                parent, label = summary["parentSessionId"], about.get("label") or ""
+                return updates.Subagent(session, parent, label, summary.get("running"))
+            return updates.Added(session) if summary.get("agentAvailable") else None
+        case {"event": "api-session/status", "args": [session, running]}:
+            return updates.StatusChanged(session, running)
         case {"event": "api-session/removed", "args": [session]}:
             return updates.Removed(session)
         case {"event": "goal/activation-changed", "args": [change]}:

@@ -7,6 +7,7 @@ import msgspec
 
 from dsh_rebound.dsh.api.errors import known_shape
 from dsh_rebound.dsh.api.events import (
+    Compaction,
     Ending,
     ErrorKind,
     Event,
@@ -18,6 +19,7 @@ from dsh_rebound.dsh.api.events import (
     Message,
     Said,
     Splice,
+    SubagentStarted,
     Titled,
     ToolCall,
     ToolResult,
@@ -26,6 +28,8 @@ from dsh_rebound.dsh.api.events import (
 )
 
 _LONGEST_TITLE = 200
+_ENDED_FOR_RESTART = "dsh-rebound: restart"
+"""The reason that the bridge gives."""
 _ENDINGS: dict[str, Ending] = {
     "completed": "completed",
     "interrupted": "interrupted",
@@ -79,6 +83,8 @@ def _error_kind(code: str) -> ErrorKind:
 def _turn_end(seq: int, at: float, data: dict[str, Any]) -> TurnEnd:
     reason = data["reason"]
     kind = reason["reason"]["kind"] if reason["kind"] == "aborted" else reason["kind"]
+    if kind == "hook" and reason["reason"].get("reason") == _ENDED_FOR_RESTART:
+        return TurnEnd(seq, at, data["turn"], "interrupted", kept_answer=True)
     error = reason.get("error") or {}
     code = error.get("code", "")
     details = (code, error.get("status"), error.get("message", ""), _error_kind(code))
@@ -119,7 +125,12 @@ def parse(raw: Any) -> Event:
             case "tool/result":
                 return _tool_result(seq, at, data)
             case "job/registered":
-                return JobChange(seq, at, data["jobId"], data.get("label", ""))
+                call = data.get("toolCall", {}).get("rootCallId", "")
+                return JobChange(seq, at, data["jobId"], data.get("label", ""), call)
             case "job/settled":
                 return JobChange(seq, at, data["jobId"], None)
+            case "subagent/catalog":
+                return SubagentStarted(seq, at, data["childId"], data.get("label") or "")
+            case "compaction/start" | "compaction/end":
+                return Compaction(seq, at, raw["type"] == "compaction/start")
         return Event(seq, at)
