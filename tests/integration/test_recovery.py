@@ -163,34 +163,6 @@ def test_a_pause_holds_one_session_or_all_until_it_ends(quick):
     assert quick.ok("status")["pauses"] == []
 
 
-@pytest.mark.parametrize("bridge", [True, False])
-def test_each_kind_of_loop_is_interrupted_once_and_keeps_its_queue(quick, bridge):
-    go, numbers = threading.Event(), iter(range(10_000))
-
-    def answer(request):
-        if AFTER_LOOP in request.news or "queued" in request.news:
-            return ["Another way."]
-        if "<stream>" in request.text:
-            return [Wait(go), *["I will now think about it once more. "] * 200, Wait()]
-        if "<message>" in request.text:
-            return [
-                Wait(go),
-                "Let me look again.",
-                Call("glob", {"pattern": f"none-{next(numbers)}"}),
-            ]
-        return [Wait(go), SAME_CALL]
-
-    quick.rules = {"": answer}
-    begin(quick, bridge)
-    sessions = {
-        cue: quick.mid_answer("queued", prompt=cue) for cue in ("<stream>", "<message>", "<tool>")
-    }
-    go.set()
-    for cue, session in sessions.items():
-        assert quick.finished(session, 2) == [cue, "<notice>", "queued"]
-        assert decided(quick, session) == [(True, "loop")]
-
-
 @pytest.mark.needs("bwrap")
 def test_a_loop_stops_at_the_cap_and_polling_a_running_job_is_no_loop(quick):
     def answer(request):

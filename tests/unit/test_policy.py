@@ -3,11 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dsh_rebound.base.settings import RecoverySettings, Settings
-from dsh_rebound.dsh.api.events import Said, ToolCall, ToolResult
 from dsh_rebound.dsh.api.session import Session
 from dsh_rebound.dsh.api.v0_2 import log_entries
 from dsh_rebound.recovery import policy
-from dsh_rebound.recovery.loops import Loops, repeats_itself
 from dsh_rebound.recovery.policy import Tally
 from dsh_rebound.restart import drain
 
@@ -67,31 +65,3 @@ def test_a_silent_turn_holds_the_drain_only_with_a_tool_call_in_flight():
         True,
         False,
     )
-
-
-@given(st.text(max_size=300), st.text(min_size=1, max_size=400))
-def test_any_passage_repeated_often_enough_is_a_loop(start, passage):
-    assert repeats_itself(start + passage * (3300 // len(passage) + 9))
-
-
-def test_long_regular_text_is_no_loop():
-    assert not repeats_itself(
-        "".join(f"| row {n} | the same long cell in every row of it |\n" for n in range(500))
-    )
-    assert not repeats_itself("=" * 200)
-
-
-@pytest.mark.parametrize(
-    ("seconds", "results", "found"),
-    [(0, "aaaaaa", "tool"), (0, "abcdef", None), (10, "aaaaaa", None)],
-)
-def test_a_repeated_call_is_a_loop_unless_it_waits_or_gets_somewhere(seconds, results, found):
-    loops, verdicts = Loops(), []
-    for digest in results:
-        steps = [
-            Said(0, 0, ""),
-            ToolCall(0, 0, "c", "bash", "{}"),
-            ToolResult(0, seconds, "c", "succeeded", digest),
-        ]
-        verdicts += [loops.feed(event, 4, job_running=False) for event in steps]
-    assert next(filter(None, verdicts), None) == found

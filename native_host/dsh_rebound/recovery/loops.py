@@ -1,37 +1,69 @@
-"""Telling a model that goes round in circles from one that works or waits."""
+"""Telling a model that goes round in circles from one that works or waits.
 
+A step is one message of the model with its tool calls. Its actions are those calls with their
+results, or its words if it made no call. A loop is a run of steps that holds nothing but actions
+that come again and again. In doubt it is no loop: a false alarm destroys work.
+"""
+
+import re
+from collections import Counter
 from typing import Literal
 
 import msgspec
 
-from dsh_rebound.dsh.api.events import Event, Heard, Said, ToolCall, ToolResult
+from dsh_rebound.dsh.api.events import Event, Heard, Said, ToolCall, ToolResult, TurnStart
 
 Loop = Literal["message", "tool", "stream"]
+_Step = set[int]
+"""The hashes of a step's actions. Equal calls in one message are one action."""
 
-_PROBE = 64
-_SHORTEST_LOOP = 2000
+# 20,000 characters are allowed, and the text before them may happen to fit the pattern.
+_SHORTEST_STREAM = 20_100
+_LONGEST_PASSAGE = 4000
 _STREAM_REPEATS = 8
+_LONGEST_CYCLE = 10
+_LONGEST_REMARK = 1000
 _WAITING_SECONDS = 5
+_SLEEP = re.compile(r"sleep(?: +-\w+)?[ (]+[\d.$]", re.IGNORECASE)
+_NUMBER = re.compile(r"\d+|(?<=第)[一二三四五六七八九十百]+")
 
 
 def repeats_itself(text: str) -> bool:
-    """Whether the text ends in one passage over and over."""
-    earlier = text.rfind(text[-_PROBE:], 0, len(text) - 1)
-    period = len(text) - _PROBE - earlier
-    span = max(_SHORTEST_LOOP, period * _STREAM_REPEATS)
-    if earlier < 0 or span > len(text):
+    """Whether the text ends in one passage over and over, for longer than anyone asks for."""
+    if len(text) < _SHORTEST_STREAM:
+        return False
+    end = text[-_SHORTEST_STREAM:]
+    period = end.find(end[:-_LONGEST_PASSAGE], 1)
+    span = max(_SHORTEST_STREAM, period * _STREAM_REPEATS)
+    if period < 0 or span > len(text):
         return False
     return text[-span:-period] == text[period - span :]
 
 
-class _Run(msgspec.Struct):
-    value: object = None
-    length: int = 0
+def _waits(call: ToolCall, result: ToolResult) -> bool:
+    return (
+        result.at - call.at >= _WAITING_SECONDS
+        or call.name == "list_agents"
+        or bool(_SLEEP.search(call.arguments))
+    )
 
-    def add(self, value: object) -> int:
-        self.length = self.length + 1 if value == self.value else 1
-        self.value = value
-        return self.length
+
+def _progress_in(words: str) -> str:
+    """What sets equal calls apart: a count such as "run 3 of 10", or a long text of their own."""
+    return words if len(words) > _LONGEST_REMARK else " ".join(_NUMBER.findall(words))
+
+
+def _ends_in_loop(steps: list[_Step], repeats: int) -> bool:
+    """Whether, from some step on, every action comes in at least `repeats` steps."""
+    counts: Counter[int] = Counter()
+    frequent = 0
+    for step in reversed(steps):
+        for action in step:
+            counts[action] += 1
+            frequent += counts[action] == repeats
+        if frequent == len(counts):
+            return True
+    return False
 
 
 class Loops(msgspec.Struct):
@@ -39,34 +71,47 @@ class Loops(msgspec.Struct):
 
     checked: int = 0
     """How much of the stream has been looked at."""
-    _messages: _Run = msgspec.field(default_factory=_Run)
-    _tools: _Run = msgspec.field(default_factory=_Run)
+    _steps: list[_Step] = []
+    _before_turn: list[_Step] = []
+    """The steps up to this turn, which count only if it proves to be a goal's next round."""
+    _words: str = ""
+    _step: _Step = set()
+    """The calls that have returned since the model's last message."""
     _calls: dict[str, ToolCall] = {}
-    _results: set[str] = set()
 
     def feed(self, event: Event, repeats: int, *, job_running: bool) -> Loop | None:
         match event:
+            case TurnStart():
+                steps = self._steps
+                self.reset()
+                self._before_turn = steps
             case Heard() if event.message.from_person:
                 self.reset()
-            case Said():
-                length = self._messages.add(event.text.strip())
-                if length == 1:
-                    self._results.clear()
-                # The same remark before each of several different results may well be progress.
-                needed = repeats * 2 if len(self._results) > 1 else repeats
-                if event.text.strip() and length >= needed:
+            case Heard() if event.message.source == "goal" and self._before_turn:
+                # Only now is it certain that no call followed the last round's words.
+                self._steps, self._before_turn = self._before_turn, []
+                if _ends_in_loop(self._steps, repeats):
                     return "message"
+            case Said() if job_running:
+                self.reset()
+            case Said():
+                self._words, self._step = event.text.strip(), set()
+                self._before_turn = []
+                self._steps.append({hash(self._words)})
+                del self._steps[: -repeats * _LONGEST_CYCLE]
             case ToolCall():
                 self._calls[event.call] = event
             case ToolResult() if call := self._calls.pop(event.call, None):
-                if job_running or event.at - call.at >= _WAITING_SECONDS:
-                    self._messages, self._tools = _Run(), _Run()  # polling
-                    return None
-                self._results.add(event.digest)
-                if self._tools.add((call.name, call.arguments, event.digest)) >= repeats:
-                    return "tool"
+                if job_running or _waits(call, event):
+                    self.reset()
+                elif self._steps:
+                    progress = _progress_in(self._words)
+                    self._step.add(hash((call.name, call.arguments, event.digest, progress)))
+                    self._steps[-1] = self._step
+                    if not self._calls and _ends_in_loop(self._steps, repeats):
+                        return "tool"
         return None
 
     def reset(self) -> None:
-        self._messages, self._tools = _Run(), _Run()
+        self._steps, self._before_turn = [], []
         self._calls.clear()
