@@ -17,7 +17,8 @@ function pauses(controls, view) {
   const { link } = controls
   const { t } = link
   const sessions = new Map([['', t('allConversations')]])
-  for (const { id, title } of [...view.running, ...view.held]) sessions.set(id, title || t('untitled'))
+  for (const { id, title } of [...view.running, ...view.held, ...(view.scheduled ?? [])])
+    sessions.set(id, title || t('untitled'))
   for (const { session, title } of view.pauses) if (session) sessions.set(session, title || t('untitled'))
   return [...sessions].map(([session, name]) => {
     const pause = view.pauses.find((other) => other.session === session)
@@ -45,10 +46,10 @@ function pauses(controls, view) {
  */
 function past(link, history) {
   const { t } = link
-  const rows = history.decisions.map(({ at, title, continued, reason, detail }) => [
+  const rows = history.decisions.map(({ at, title, outcome, reason, detail }) => [
     when(link, at),
     title || t('untitled'),
-    t(continued ? 'continued' : 'notContinued'),
+    t(`outcome_${outcome}`),
     [t(`reason_${reason}`), detail].filter(Boolean).join(' · '),
   ])
   return [

@@ -39,7 +39,7 @@ export function statistics({ t, language }, { entries, decisions }) {
     .filter(({ bad }) => !bad)
     .map(({ value }) => value)
     .sort((a, b) => a - b)
-  const recoveries = decisions.filter(({ continued }) => continued)
+  const recoveries = decisions.filter(({ outcome }) => outcome === 'continued')
   const days = Array.from({ length: DAYS }, (_, index) => {
     const day = new Date()
     day.setDate(day.getDate() - (DAYS - 1 - index))
@@ -53,6 +53,7 @@ export function statistics({ t, language }, { entries, decisions }) {
     medianTime: times.length ? `${times[Math.floor(times.length / 2)].toFixed(1)} s` : '–',
     failures: restarts.length - times.length,
     recoveries: recoveries.length,
+    loopsInterrupted: decisions.filter(({ outcome }) => outcome === 'interrupted').length,
   }
   const bars = restarts
     .slice(0, BARS)

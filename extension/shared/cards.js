@@ -1,5 +1,6 @@
 // The notices about an instance, the same in DSH's page, the popup and the control centre.
 import { button, clock, h } from './dom.js'
+import { isUp } from './places.js'
 
 /** @typedef {import('./controls.js').Controls} Controls */
 /** @typedef {import('./protocol.js').InstanceView} InstanceView */
@@ -8,6 +9,7 @@ import { button, clock, h } from './dom.js'
 export const INSTALL_COMMAND = 'dsh-rebound install'
 const LISTED = 5
 const RECENT_SECONDS = 120
+const NOTICEABLE_SECONDS = 10
 const primary = { class: 'primary' }
 
 /**
@@ -175,21 +177,90 @@ function approval(controls, view) {
 function held(controls, view) {
   const { t } = controls.link
   if (!view.held.length || view.job || view.state !== 'running') return null
-  const lines = view.held.map(
-    ({ title, reason, messages, detail }) =>
-      `${title || t('untitled')}: ${t(`reason_${reason}`)}${messages ? ` (${t('messagesHeld', { count: messages })})` : ''}${
-        reason === 'undeliverable' ? ` ${detail}` : ''
-      }`,
-  )
+  const several = view.held.length > 1
+  const items = view.held.slice(0, LISTED).map(({ id, title, reason, messages, detail }) => {
+    const name = title || t('untitled')
+    const resume = button(t('resumeOne'), () => controls.send({ op: 'resume', session: id }), {
+      'aria-label': `${t('resumeOne')}: ${name}`,
+    })
+    return h(
+      'li',
+      {},
+      `${name}: ${t(`reason_${reason}`)}`,
+      messages > 0 && ` (${t('messagesHeld', { count: messages })})`,
+      reason === 'undeliverable' && ` ${detail}`,
+      several && h('span', { class: 'actions inline' }, resume),
+    )
+  })
+  if (view.held.length > LISTED) items.push(h('li', {}, t('andMore', { count: view.held.length - LISTED })))
+  const lacking = view.held.some(({ reason }) => reason === 'variables')
   return card(
     'warning',
     t('heldTitle'),
-    [list(controls, 'heldBack', lines)],
     [
-      button(t('resumeNow'), () => controls.send({ op: 'resume' }), primary),
+      h('p', {}, t('heldBack')),
+      h('ul', {}, items),
+      lacking ? missing(controls, view, 'restart') : [],
+      view.pauses.some(({ session }) => !session) && h('p', {}, t('staysPaused')),
+    ],
+    [
+      button(t('resumeNow'), () => controls.send({ op: 'resume' }), lacking ? {} : primary),
       button(t('dismiss'), () => controls.send({ op: 'resume', dismiss: true })),
     ],
   )
+}
+
+/**
+ * The conversations that wait long enough for a person to wonder.
+ * @param {Controls} controls
+ * @param {InstanceView} view
+ */
+function scheduled(controls, view) {
+  const { t, language } = controls.link
+  if (view.job || view.state !== 'running') return null
+  const waits = (view.scheduled ?? []).filter(({ since, at }) => at - since >= NOTICEABLE_SECONDS)
+  if (!waits.length) return null
+  waits.sort((a, b) => a.at - b.at)
+  /** @param {boolean} dismiss */
+  const each = (dismiss) =>
+    Promise.all(waits.map(({ id }) => controls.send({ op: 'resume', session: id, dismiss })))
+  const items = waits.slice(0, LISTED).map(({ title, at }) => {
+    const time = new Date(at * 1000).toLocaleTimeString(language, { timeStyle: 'short' })
+    const when = t('continuesAt', { title: title || t('untitled'), time })
+    return h('li', {}, when, ' ', clock('until', at))
+  })
+  if (waits.length > LISTED) items.push(h('li', {}, t('andMore', { count: waits.length - LISTED })))
+  return card(
+    'info',
+    t('scheduledTitle'),
+    [h('ul', {}, items), waits[0].detail && quote(waits[0].detail)],
+    [button(t('continueNow'), () => each(false)), button(t('dismiss'), () => each(true))],
+  )
+}
+
+/**
+ * @param {Controls} controls
+ * @param {InstanceView} view
+ * @param {'start' | 'restart'} command
+ */
+const missing = (controls, view, command) => [
+  ...list(controls, 'variablesMissing', view.missing_variables),
+  h('p', {}, controls.link.t('variablesFromShell')),
+  quote(`dsh-rebound ${command}`),
+]
+
+/**
+ * Stands for as long as a start would go without them.
+ * @param {Controls} controls
+ * @param {InstanceView} view
+ */
+function variablesCard(controls, view) {
+  const { t } = controls.link
+  if (!view.missing_variables?.length || view.job || isUp(view)) return null
+  return card('warning', t('variablesTitle'), [
+    missing(controls, view, 'start'),
+    h('p', {}, t('variablesOrStart')),
+  ])
 }
 
 /**
@@ -215,7 +286,9 @@ function result(controls, view) {
     ])
   }
   // Where the output goes is the same after every relaunch, and safe mode has a card of its own.
-  const notes = last.notes.filter(({ code }) => !['output', 'not_rehearsed', 'safe_mode'].includes(code))
+  const elsewhere = ['output', 'not_rehearsed', 'safe_mode']
+  if (view.held.some(({ reason }) => reason === 'variables')) elsewhere.push('variables')
+  const notes = last.notes.filter(({ code }) => !elsewhere.includes(code))
   if (!recent || !notes.length) return null
   const body = notes.map(({ code, message }) => [h('p', {}, t(`note_${code}`)), quote(message)])
   return card('warning', t('doneWithNotes'), body, [dismiss])
@@ -245,7 +318,9 @@ export function instanceCards(controls) {
   return [
     error && troubleCard(link, error, [button(link.t('dismiss'), () => controls.dismiss())]),
     ...(view
-      ? [safeMode, result, held, approval, waiting, question].map((make) => make(controls, view))
+      ? [safeMode, result, variablesCard, held, scheduled, approval, waiting, question].map((make) =>
+          make(controls, view),
+        )
       : []),
   ]
 }

@@ -52,11 +52,17 @@ export const button = (label, action, attributes = {}) =>
   onPress(h('button', { type: 'button', ...attributes }, label), action)
 
 /**
- * Seconds since a moment, or minutes and seconds until it. Kept current by `keepTime`.
+ * Seconds since a moment, or the time until it. Kept current by `keepTime`.
  * @param {'since' | 'until'} direction
  * @param {number} moment
  */
 export const clock = (direction, moment) => h('time', { [`data-${direction}`]: moment })
+
+/** @param {number} seconds */
+function countdown(seconds) {
+  const time = new Date((seconds || 0) * 1000).toISOString().slice(11, 19)
+  return seconds < 86_400 ? time.replace(/^(00:)?0?/, '') : `${Math.floor(seconds / 3600)} h`
+}
 
 /** @param {ParentNode} root */
 function tick(root) {
@@ -65,9 +71,7 @@ function tick(root) {
     const { since, until } = time.dataset
     const left = Math.max(0, Math.ceil(Number(until) - now))
     // Whole seconds: each repaint takes processor time from the boot.
-    const text = since
-      ? `${Math.max(0, Math.floor(now - Number(since)))} s`
-      : `${Math.floor(left / 60)}:${`${left % 60}`.padStart(2, '0')}`
+    const text = since ? `${Math.max(0, Math.floor(now - Number(since)))} s` : countdown(left)
     if (time.textContent !== text) time.textContent = text
   }
 }

@@ -5,18 +5,18 @@ export const VERSION = 1
 /**
  * @typedef {{op: "watch", language?: string, v?: number, id?: number}
  * | {op: "config", changes?: Record<string, any>, typed?: Record<string, string>, v?: number, id?: number}
- * | {op: "retire", v?: number, id?: number}
+ * | {op: "retire", forget_variables?: boolean, v?: number, id?: number}
  * | {op: "attach", v?: number, id?: number, url?: string, cookies?: Record<string, string>}
  * | {op: "status", v?: number, id?: number, url?: string, cookies?: Record<string, string>}
- * | {op: "restart", now?: boolean, skip_check?: boolean, v?: number, id?: number, url?: string, cookies?: Record<string, string>, job?: string}
+ * | {op: "restart", now?: boolean, skip_check?: boolean, v?: number, id?: number, url?: string, cookies?: Record<string, string>, job?: string, environment?: Record<string, string>, require_variables?: boolean}
  * | {op: "stop", now?: boolean, v?: number, id?: number, url?: string, cookies?: Record<string, string>, job?: string}
- * | {op: "start", safe?: boolean, environment?: Record<string, string>, v?: number, id?: number, url?: string, cookies?: Record<string, string>, job?: string}
+ * | {op: "start", safe?: boolean, v?: number, id?: number, url?: string, cookies?: Record<string, string>, job?: string, environment?: Record<string, string>, require_variables?: boolean}
  * | {op: "follow", v?: number, id?: number, url?: string, cookies?: Record<string, string>}
  * | {op: "hurry", v?: number, id?: number, url?: string, cookies?: Record<string, string>}
  * | {op: "cancel", v?: number, id?: number, url?: string, cookies?: Record<string, string>}
  * | {op: "approve", request?: string, v?: number, id?: number, url?: string, cookies?: Record<string, string>}
  * | {op: "deny", request?: string, v?: number, id?: number, url?: string, cookies?: Record<string, string>}
- * | {op: "resume", session?: string, dismiss?: boolean, v?: number, id?: number, url?: string, cookies?: Record<string, string>}
+ * | {op: "resume", session?: string, dismiss?: boolean, everything?: boolean, v?: number, id?: number, url?: string, cookies?: Record<string, string>}
  * | {op: "pause", session?: string, seconds?: number | null, off?: boolean, v?: number, id?: number, url?: string, cookies?: Record<string, string>}
  * | {op: "check", plugin?: string | null, source?: string | null, v?: number, id?: number, url?: string, cookies?: Record<string, string>}
  * | {op: "repair", how?: "leave-safe-mode" | "rollback" | "undo-rollback", v?: number, id?: number, url?: string, cookies?: Record<string, string>}
@@ -28,7 +28,7 @@ export const VERSION = 1
 
 /**
  * @typedef {object} Problem
- * @property {"ambiguous" | "bad_message" | "bad_settings" | "bad_url" | "boot_failed" | "boot_timeout" | "busy" | "cancelled" | "cannot_rehearse" | "damaged_state" | "denied" | "disk" | "dsh_error" | "dsh_timeout" | "expired" | "forbidden" | "install_failed" | "internal" | "keeper_unreachable" | "manager_failed" | "no_login" | "no_mechanism" | "not_dsh" | "not_found" | "not_running" | "port_taken" | "rehearsal_failed" | "sessions_busy" | "too_large" | "unknown_api" | "usage" | "version_mismatch"} code
+ * @property {"ambiguous" | "bad_message" | "bad_settings" | "bad_url" | "boot_failed" | "boot_timeout" | "busy" | "cancelled" | "cannot_rehearse" | "damaged_state" | "denied" | "disk" | "dsh_error" | "dsh_timeout" | "expired" | "forbidden" | "install_failed" | "internal" | "keeper_unreachable" | "manager_failed" | "no_login" | "no_mechanism" | "not_dsh" | "not_found" | "not_running" | "port_taken" | "rehearsal_failed" | "sessions_busy" | "too_large" | "unknown_api" | "usage" | "variables_missing" | "version_mismatch"} code
  * @property {string} message
  */
 
@@ -81,9 +81,19 @@ export const VERSION = 1
  * @typedef {object} Held
  * @property {string} id
  * @property {string} title
- * @property {"asked" | "cap" | "interrupted" | "loop" | "maybe_deleted" | "needs_bridge" | "output_limit" | "paused" | "permanent" | "policy_block" | "storm" | "superseded" | "transient" | "undeliverable" | "user_stop" | "window"} reason
+ * @property {"asked" | "cap" | "interrupted" | "long_wait" | "loop" | "maybe_deleted" | "needs_bridge" | "output_limit" | "paused" | "permanent" | "policy_block" | "storm" | "superseded" | "transient" | "undeliverable" | "user_stop" | "variables" | "window"} reason
  * @property {string} detail
  * @property {number} messages
+ */
+
+/**
+ * @typedef {object} Scheduled
+ * @property {string} id
+ * @property {string} title
+ * @property {"error" | "limit" | "loop" | "restart" | "stop"} cause
+ * @property {number} since
+ * @property {number} at
+ * @property {string} detail
  */
 
 /**
@@ -100,8 +110,9 @@ export const VERSION = 1
  * @property {string} title
  * @property {"error" | "limit" | "loop" | "restart" | "stop"} cause
  * @property {boolean} continued
- * @property {"asked" | "cap" | "interrupted" | "loop" | "maybe_deleted" | "needs_bridge" | "output_limit" | "paused" | "permanent" | "policy_block" | "storm" | "superseded" | "transient" | "undeliverable" | "user_stop" | "window"} reason
+ * @property {"asked" | "cap" | "interrupted" | "long_wait" | "loop" | "maybe_deleted" | "needs_bridge" | "output_limit" | "paused" | "permanent" | "policy_block" | "storm" | "superseded" | "transient" | "undeliverable" | "user_stop" | "variables" | "window"} reason
  * @property {string} detail
+ * @property {"continued" | "interrupted" | "not_continued" | "not_interrupted"} outcome
  */
 
 /**
@@ -205,6 +216,8 @@ export const VERSION = 1
  * @property {Array<string>} terminals
  * @property {Array<Work>} work
  * @property {Array<Held>} held
+ * @property {Array<Scheduled>} scheduled
+ * @property {Array<string>} missing_variables
  * @property {Array<Pause>} pauses
  * @property {Decision | null} decision
  * @property {Outcome | null} last

@@ -163,6 +163,77 @@ def test_a_pause_holds_one_session_or_all_until_it_ends(quick):
     assert quick.ok("status")["pauses"] == []
 
 
+def test_resuming_what_is_held_leaves_the_pause_of_all_until_the_command_ends_it(quick):
+    quick.rules = {AFTER_LIMIT: ["The rest."], "LIMIT": ["More", End("max_tokens")]}
+    begin(quick)
+    quick.ok("pause")
+    first, second = quick.new_session("LIMIT"), quick.new_session("LIMIT")
+    quick.status_when(lambda status: len(status["held"]) == 2)
+
+    assert "stays paused" in quick.text("resume", first).stdout
+    assert quick.finished(first, 2) == ["LIMIT", "<notice>"] and quick.heard(second) == ["LIMIT"]
+    quick.ask(requests.Resume(url=quick.url))  # as a card or a notification does
+    assert quick.finished(second, 2) == ["LIMIT", "<notice>"]
+    assert "stays paused" in quick.text("pause", first, "--off").stdout
+
+    quick.prompt(first, "LIMIT")
+    assert decided(quick, first, 3)[2] == (False, "paused")
+    assert quick.text("resume").stdout == "Resumed 1. The pause has ended.\n"
+
+
+def test_a_loop_under_a_pause_is_one_row_and_is_interrupted_when_the_pause_ends(quick):
+    def goes_round(times):
+        enough = len(quick.model.requests) + times
+        until(lambda: len(quick.model.requests) > enough, 90)
+
+    quick.rules = {AFTER_LOOP: ["Another way."], "": [SAME_CALL]}
+    begin(quick)
+    quick.ok("pause")
+    session = quick.new_session("loop")
+    decided(quick, session)
+    goes_round(12)
+    until(lambda: '"paused"' in quick.stored())
+    quick.kill(quick.keeper())
+    quick.watched()
+    goes_round(12)
+    quick.ok("pause", "--off")
+
+    assert quick.finished(session, 2) == ["loop", "<notice>"]
+    decided(quick, session, 2)
+    rows = quick.text("history").stdout.splitlines()
+    assert len(rows) == 2
+    assert "loop not interrupted (paused)" in rows[0] and "loop interrupted (loop)" in rows[1]
+
+
+def test_the_providers_retry_time_is_shown_and_obeyed_across_a_restart_and_a_new_keeper(quick):
+    waits = {"<soon>": 3, "<later>": 3600, "<never mind>": 3600, "<tomorrow>": 86_400}
+    quick.rules = {AFTER_ERROR: ["Recovered."]} | {
+        cue: [Refuse(429, kind="error", retry_after=seconds)] for cue, seconds in waits.items()
+    }
+    begin(quick)
+    soon, later, dismissed, tomorrow = map(quick.new_session, waits)
+
+    assert quick.finished(soon, 2) == ["<soon>", "<notice>"]
+    refused, continued = (r.at for r in quick.model.requests if "<soon>" in r.text)
+    assert continued >= refused + waits["<soon>"]
+    before = quick.status_when(lambda status: len(status["scheduled"]) == 2 and status["held"])
+    assert [(held["id"], held["reason"]) for held in before["held"]] == [(tomorrow, "long_wait")]
+    due = next(each["at"] for each in before["scheduled"] if each["id"] == later)
+    assert due == pytest.approx(quick.log(later, events.TurnEnd)[0].at + 3600, abs=0.01)
+
+    quick.kill(quick.keeper())
+    assert quick.ok("restart", "--skip-check")["resumed"] == []
+    after = {each["id"]: each["at"] for each in quick.ok("status")["scheduled"]}
+    assert after.keys() == {later, dismissed} and after[later] == due
+    assert time.strftime("%H:%M:%S", time.localtime(due)) in quick.text("status").stdout
+
+    quick.ok("resume", dismissed, "--dismiss")
+    quick.ok("resume", later)
+    assert quick.finished(later, 2) == ["<later>", "<notice>"]
+    assert quick.ok("status")["scheduled"] == []
+    assert [len(quick.heard(session)) for session in (dismissed, tomorrow)] == [1, 1]
+
+
 @pytest.mark.needs("bwrap")
 def test_a_loop_stops_at_the_cap_and_polling_a_running_job_is_no_loop(quick):
     def answer(request):

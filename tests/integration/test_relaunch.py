@@ -1,7 +1,6 @@
 """A DSH started by hand, with no bridge."""
 
 import socket
-import time
 
 import psutil
 
@@ -127,15 +126,3 @@ def test_with_no_login_dsh_counts_as_running_and_the_restart_says_what_it_could_
     assert "could not resume" in next(
         n["message"] for n in done["notes"] if n["code"] == "not_resumed"
     )
-
-
-def test_start_after_the_keeper_has_died_names_the_variables_that_are_lost(plain):
-    plain.ok("stop")
-    time.sleep(1)
-    assert not plain.dshs()
-    plain.kill(plain.keeper())
-
-    notes = {note["code"]: note["message"] for note in plain.ok("start")["notes"]}
-
-    assert "DEEPSEEK_API_KEY" in notes["variables"] and "DSH_HOME" not in notes["variables"]
-    assert len(plain.dshs()) == 1

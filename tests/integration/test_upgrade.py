@@ -62,7 +62,7 @@ def test_settings_history_held_conversations_safe_mode_and_the_good_config_survi
     assert installed.ok("config")["values"].items() >= settings.items()
     entries = installed.ok("history")["entries"]
     assert entries[:-1] == history["entries"] and entries[-1]["id"] == first_stop["id"]
-    assert installed.ok("history")["decisions"][0] == history["decisions"][0]
+    assert installed.ok("history")["decisions"][0].items() >= history["decisions"][0].items()
     until(lambda: world.queue(queued) == ["queued"])
     until(lambda: "stored-by-mistake" not in (world.home / "rebound/keeper.json").read_text())
 

@@ -34,6 +34,7 @@ Code = Literal[
     "too_large",
     "unknown_api",
     "usage",
+    "variables_missing",
     "version_mismatch",
 ]
 

@@ -1,11 +1,14 @@
 """Commands that show, restart, stop and start DSH."""
 
 import os
+import sys
 
+import click
 import msgspec
 
 from dsh_rebound import client
 from dsh_rebound.base.errors import ReboundError
+from dsh_rebound.base.redact import as_unicode, printable
 from dsh_rebound.cli import output
 from dsh_rebound.cli.options import flag, instance_command, now_flag
 from dsh_rebound.cli.progress import Progress
@@ -52,6 +55,23 @@ def _run_job(request: requests.Restart | requests.Stop | requests.Start, as_json
     _show_result(result, as_json)
 
 
+def _boot(request: requests.Restart | requests.Start, as_json: bool) -> None:
+    """Offer this shell's variables, and say which are missing before DSH is started."""
+    request.environment = {k: v for k, v in os.environ.items() if as_unicode(k + v) == k + v}
+    request.require_variables = True
+    try:
+        _run_job(request, as_json)
+    except ReboundError as error:
+        if error.code != "variables_missing":
+            raise
+        print(printable(error.message), file=sys.stderr, flush=True)
+        at_terminal = not as_json and all(os.isatty(stream) for stream in (0, 1, 2))
+        if at_terminal and not click.confirm("Start without them?", default=True, err=True):
+            raise ReboundError("cancelled", "DSH was not started.") from None
+        request.require_variables = False
+        _run_job(request, as_json)
+
+
 def _follow_running_job(
     busy: ReboundError, request: requests.AboutInstance, as_json: bool
 ) -> ReboundError:
@@ -72,7 +92,7 @@ def _follow_running_job(
 @flag("--skip-check", "Don't rehearse.")
 def restart(url: str, now: bool, skip_check: bool, as_json: bool) -> None:
     """Restart DSH and resume its conversations. Returns when that is done."""
-    _run_job(requests.Restart(url=url, now=now, skip_check=skip_check), as_json)
+    _boot(requests.Restart(url=url, now=now, skip_check=skip_check), as_json)
 
 
 @instance_command
@@ -86,8 +106,7 @@ def stop(url: str, now: bool, as_json: bool) -> None:
 @flag("--safe", "Without the plugins to blame.")
 def start(url: str, safe: bool, as_json: bool) -> None:
     """Start a DSH that has stopped or crashed."""
-    environment = {k: v for k, v in os.environ.items() if f"{k}{v}".isprintable()}
-    _run_job(requests.Start(url=url, safe=safe, environment=environment), as_json)
+    _boot(requests.Start(url=url, safe=safe), as_json)
 
 
 @instance_command

@@ -12,6 +12,13 @@ from dsh_rebound.base.redact import printable
 from dsh_rebound.protocol.verdict import Verdict
 from dsh_rebound.protocol.views import Decision, InstanceView, Outcome, Work
 
+_OUTCOMES = {
+    "continued": "continued",
+    "not_continued": "not continued",
+    "interrupted": "loop interrupted",
+    "not_interrupted": "loop not interrupted",
+}
+
 
 class Failed(ReboundError):
     """A failure that still has fields or lines to show."""
@@ -86,7 +93,7 @@ def history_line(entry: Outcome) -> str:
 
 
 def decision_line(decision: Decision) -> str:
-    verb = "continued" if decision.continued else "not continued"
+    verb = _OUTCOMES[decision.outcome]
     who = one_line(decision.title) or decision.session
     return (
         f"{_local_time(decision.at)}  {who}: {verb} ({decision.reason}) {one_line(decision.detail)}"
@@ -120,6 +127,12 @@ def _instance_rows(view: InstanceView) -> Iterator[tuple[str, object]]:
     yield from (("at work", work_line(work)) for work in view.work)
     for held in view.held:
         yield "held", f"{held.title} ({held.id}): {held.reason} {held.detail}"
+    for each in view.scheduled:
+        yield "continues", f"{each.title} ({each.id}): at {_local_time(each.at)}. {each.detail}"
+        yield "", f"Run `dsh-rebound resume {each.id}` to continue now, or add `--dismiss`."
+    if names := ", ".join(view.missing_variables):
+        verb = "start" if view.state in ("stopped", "failed") else "restart"
+        yield "missing", f"{names}. Run `dsh-rebound {verb}` from a shell that has them."
     for pause in view.pauses:
         end = _local_time(pause.until) if pause.until else "resumed"
         yield "paused", f"{pause.session or 'all'}, until {end}"

@@ -22,10 +22,11 @@ _FOLLOW_SECONDS = 0.3
 @session_argument
 @flag("--dismiss", "Forget them instead.")
 def resume(session: str, url: str, dismiss: bool, as_json: bool) -> None:
-    """End a pause, and resume the conversations that were held back."""
-    sessions = client.ask(requests.Resume(url=url, session=session, dismiss=dismiss))["sessions"]
-    word = "dismissed" if dismiss else "resumed"
-    output.show(as_json, {word: sessions}, [f"{word.capitalize()} {len(sessions)}."])
+    """Resume a conversation that is held or scheduled. With no SESSION: all, and end any pause."""
+    done = client.ask(requests.Resume(url=url, session=session, dismiss=dismiss, everything=True))
+    word, sessions = "dismissed" if dismiss else "resumed", done["sessions"]
+    line = f"{word.capitalize()} {len(sessions)}. {done['message']}".strip()
+    output.show(as_json, {word: sessions, "message": done["message"]}, [line])
 
 
 @instance_command
@@ -35,7 +36,8 @@ def resume(session: str, url: str, dismiss: bool, as_json: bool) -> None:
 def pause(session: str, url: str, minutes: float | None, off: bool, as_json: bool) -> None:
     """Stop continuing conversations automatically."""
     request = requests.Pause(url=url, session=session, seconds=minutes and minutes * 60, off=off)
-    output.show(as_json, client.ask(request), ["No longer paused." if off else "Paused."])
+    done = client.ask(request)
+    output.show(as_json, done, [done["message"] or ("No longer paused." if off else "Paused.")])
 
 
 @instance_command

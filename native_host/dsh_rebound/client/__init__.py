@@ -39,9 +39,12 @@ def _outdated(found: Endpoint) -> bool:
     return release.is_older(found.release, found.installed_at)
 
 
-def retire(client: "Connection") -> bool:
-    """Ask a keeper to exit, and wait until it has. False if it must finish a restart first."""
-    if client.ask(requests.Retire())["message"]:
+def retire(client: "Connection", *, forget_variables: bool = False) -> bool:
+    """Ask a keeper to exit, and wait until it has.
+
+    False if it must first finish a restart, or start a DSH whose variables only it has.
+    """
+    if client.ask(requests.Retire(forget_variables=forget_variables))["message"]:
         return False
     with client, suppress(Gone):
         while True:

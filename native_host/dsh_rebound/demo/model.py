@@ -67,6 +67,7 @@ class Refuse:
     status: int
     message: str = "scripted failure"
     kind: str = "api_error"
+    retry_after: int | None = None
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ class _Handler(BaseHTTPRequestHandler):
         for step in script:
             match step:
                 case Refuse():
-                    self._head(step.status, "application/json")
+                    self._head(step.status, "application/json", step.retry_after)
                     error = {"type": step.kind, "message": step.message}
                     self.wfile.write(json.dumps({"type": "error", "error": error}).encode())
                     return
@@ -173,9 +174,11 @@ class _Handler(BaseHTTPRequestHandler):
         data = json.dumps({"type": kind, **fields})
         self.wfile.write(f"event: {kind}\ndata: {data}\n\n".encode())
 
-    def _head(self, status: int, content_type: str) -> None:
+    def _head(self, status: int, content_type: str, retry_after: int | None = None) -> None:
         self.send_response(status)
         self.send_header("content-type", content_type)
+        if retry_after:
+            self.send_header("retry-after", str(retry_after))
         self.end_headers()
 
     def log_message(self, format: str, *args: Any) -> None:

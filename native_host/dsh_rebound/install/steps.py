@@ -97,7 +97,7 @@ def uninstall() -> list[str]:
         browsers.unregister(registration)
     with suppress(endpoint.Gone):
         if keeper := client.running():
-            client.retire(keeper)
+            client.retire(keeper, forget_variables=True)
     copied = [str(copies.extension_dir())] if copies.extension_dir().exists() else []
     # On macOS and Windows this folder also holds the settings and the history.
     for name in ("extension", "manifests"):

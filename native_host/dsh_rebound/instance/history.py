@@ -46,6 +46,9 @@ class History:
     def last_decision(self) -> Decision | None:
         return next(iter(self._stored.decisions), None)
 
+    def last_decision_about(self, session: str) -> Decision | None:
+        return next((each for each in self._stored.decisions if each.session == session), None)
+
     def find(self, job: str) -> Outcome | None:
         return next((entry for entry in self._stored.entries if entry.id == job), None)
 

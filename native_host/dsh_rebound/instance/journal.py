@@ -1,4 +1,4 @@
-"""All that a new keeper needs to take over an instance. It holds no environment and no login."""
+"""All that a new keeper needs to take over an instance. It holds no secret and no login."""
 
 import time
 from pathlib import Path
@@ -27,6 +27,16 @@ class Started(msgspec.Struct, frozen=True):
     """Their names only."""
     output: list[str] = []
     """The files that its output goes to."""
+    values: dict[str, str] = {}
+    """Of the variables that are plainly no secret."""
+    lacking: list[str] = []
+    """Variables that an earlier DSH had, and that we had to start one without."""
+    lacking_since: float = 0
+
+    @property
+    def names(self) -> list[str]:
+        """Of all the variables that the next DSH should have."""
+        return [*self.variables, *self.lacking]
 
 
 class Journal(Conversations, kw_only=True):

@@ -1,17 +1,19 @@
 """The process behind an instance: which it is, how it was started, and which manager owns it."""
 
 import asyncio
-import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from dsh_rebound.base import variables
 from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.dsh.address import Address
 from dsh_rebound.dsh.api.bridge import Record
 from dsh_rebound.dsh.process.command import Launch
 from dsh_rebound.dsh.process.listeners import Listener
+from dsh_rebound.instance import environment
 from dsh_rebound.instance.context import Context
 from dsh_rebound.instance.journal import Journal, Started
 from dsh_rebound.mechanisms.owner import Owner
@@ -19,7 +21,6 @@ from dsh_rebound.mechanisms.owner import Owner
 Identity = tuple[str, str]
 """A DSH home and a profile."""
 
-_OF_THE_MOMENT = ("_", "SHLVL", "OLDPWD", "PWD")
 _KILLED = 137
 
 
@@ -79,15 +80,21 @@ class ProcessTracker:
         if not (listener and launch):
             return
         self._context.secrets.include(launch)
-        self.pid, self._offered = listener.pid, {}
+        self.pid, before = listener.pid, self.started
         self._launch = self.started = None
         if listener.ours:
             ours = self._system.launched_by_us(listener.pid, self._folder)
             output = [str(self.log)] if ours else self._system.output_files(listener.pid)
             self._launch, self._exit = launch, self._exit if ours else None
+            values = variables.storable(launch.env, self._context.secrets())
             self.started = Started(
-                launch.command, launch.cwd, str(launch.home), sorted(launch.env), output
+                launch.command, launch.cwd, str(launch.home), sorted(launch.env), output, values
             )
+            if before and (lacking := [name for name in before.lacking if name not in launch.env]):
+                since = before.lacking_since
+                self.started = replace(self.started, lacking=lacking, lacking_since=since)
+        wanted = self.started.lacking if self.started else []
+        self._offered = {name: value for name, value in self._offered.items() if name in wanted}
 
     def lose(self) -> None:
         self.listener = None
@@ -96,22 +103,63 @@ class ProcessTracker:
         self._exit = exit_code
         if self.started:
             self.started = replace(self.started, output=[str(self.log)])
+        self.note_lacking()
 
-    def offer_environment(self, environment: dict[str, str]) -> None:
-        """For the variables whose values were lost with an earlier keeper."""
-        self._offered = environment
+    @property
+    def _ours_to_start(self) -> bool:
+        """Otherwise a manager or the user's own command gives DSH its environment."""
+        managed = self.owner and not self.owner.respawn
+        return not (managed or self._context.settings().restart.command)
+
+    def offer_environment(self, offered: dict[str, str]) -> None:
+        """Take from a caller's shell the variables whose values we don't have."""
+        known = self._launch.env if self._launch else {}
+        for name in self.started.names if self.started and self._ours_to_start else ():
+            if offered.get(name) and name not in known:
+                self._offered[name] = offered[name]
+
+    @property
+    def has_offer(self) -> bool:
+        """A new process would have variables that the running one lacks."""
+        return bool(self._offered)
 
     def last_launch(self) -> tuple[Launch | None, list[str]]:
         """How to start DSH, and the variables that it had and that can't be restored."""
-        if self._launch or not self.started:
-            return self._launch, []
-        started, at_hand = self.started, os.environ | self._offered
-        env = {name: at_hand[name] for name in started.variables if name in at_hand}
-        env["DSH_HOME"] = started.home
-        missing = [name for name in started.variables if name not in (*env, *_OF_THE_MOMENT)]
-        launch = Launch(started.command, started.cwd, env)
+        if not self.started:
+            return None, []
+        if self._launch:
+            launch = replace(self._launch, env=self._launch.env | self._offered)
+        else:
+            launch = environment.restored(self.started, self._offered)
         self._context.secrets.include(launch)
-        return launch, missing
+        return launch, environment.missing(self.started, launch) if self._ours_to_start else []
+
+    def note_lacking(self) -> None:
+        """Before a start of ours: the new process will not show what it should have had."""
+        missing = self.last_launch()[1]
+        if self.started and not set(missing) <= set(self.started.lacking):
+            lacking = sorted({*missing, *self.started.lacking})
+            self.started = replace(self.started, lacking=lacking, lacking_since=time.time())
+            self._on_change()
+
+    def lacking(self) -> list[str]:
+        """The variables that the last process had to do without."""
+        if not (self.started and self._launch and self._ours_to_start):
+            return []
+        return environment.missing(self.started, self._launch)
+
+    def forget_lacking(self) -> None:
+        if self.started and self.started.lacking:
+            self.started, self._offered = replace(self.started, lacking=[], lacking_since=0), {}
+            self._on_change()
+
+    @property
+    def holds_variables(self) -> bool:
+        """A new keeper could not start DSH with all the variables that this one can."""
+        launch, missing = self.last_launch()
+        if not (self.started and launch and self._ours_to_start):
+            return False
+        return environment.missing(self.started, environment.restored(self.started, {})) != missing
 
     def bridge_record(self, port: int) -> Record | None:
         """What the bridge of the last process wrote."""

@@ -56,6 +56,7 @@ async def act(registry: Registry, instance: Instance, request: Act) -> Outcome |
             job = replace(job, now=request.now, skip_check=request.skip_check)
             if not instance.state.up and instance.state.problem:
                 raise instance.state.problem.error()
+            _take_variables(instance, request)
     instance.dispatch(events.Requested(job))
     return await follow(instance)
 
@@ -67,7 +68,14 @@ async def _start(
     jobs.require_idle(instance.state)
     running = instance if instance.state.up else registry.running_on_same_home(instance)
     if running and not (request.safe and running is instance):
-        return _nothing_to_do(running, job, f"DSH runs already at {running.address.url}.")
+        message = f"DSH runs already at {running.address.url}."
+        if lacking := running.process.lacking():
+            message += (
+                f" It lacks {', '.join(lacking)}. "
+                "Run `dsh-rebound restart` from a shell that has them."
+            )
+        return _nothing_to_do(running, job, message)
+    _take_variables(instance, request)
     if request.safe:
         job = replace(job, notes=[await report.enter_safe_mode(instance)])
         jobs.require_idle(instance.state)
@@ -75,9 +83,22 @@ async def _start(
         job = replace(job, action="restart", skip_check=True)
     elif request.url:
         job = replace(job, notes=[*job.notes, *_return_to(instance, address.parse(request.url))])
-    instance.process.offer_environment(request.environment)
     instance.dispatch(events.Requested(job))
     return await follow(instance)
+
+
+def _take_variables(instance: Instance, request: requests.Restart | requests.Start) -> None:
+    process = instance.process
+    process.offer_environment(request.environment)
+    if instance.state.up:
+        return
+    if request.require_variables and (missing := process.last_launch()[1]):
+        raise ReboundError(
+            "variables_missing",
+            f"DSH had variables that are not stored and not in this shell: {', '.join(missing)}. "
+            "Without them, interrupted conversations are held.",
+        )
+    process.note_lacking()
 
 
 def _return_to(instance: Instance, asked: address.Address) -> list[Note]:

@@ -1,4 +1,4 @@
-"""The keeper's main loop. It leaves when it has had nothing to do for a while."""
+"""The keeper's main loop. It leaves when it has had nothing to do or to keep for a while."""
 
 import asyncio
 import logging
@@ -43,9 +43,7 @@ async def _serve(context: Context) -> None:
     context.spawn(_check_regularly(server))
     if sys.platform != "win32":
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, _leave, registry)
-    await context.changed.until(
-        lambda: server.retiring and not any(i.state.job for i in registry.instances)
-    )
+    await context.changed.until(lambda: server.retiring and not server.reason_to_stay())
     await asyncio.sleep(0.01)  # the last replies are on their way out
     _leave(registry)
 
@@ -61,7 +59,9 @@ async def _check_regularly(server: Server) -> None:
         if server.clients or any(i.state.up or i.state.job for i in registry.instances):
             needed_at = time.monotonic()
         if time.monotonic() - needed_at > _IDLE_SECONDS:
-            _leave(registry)
+            if not server.reason_to_stay():
+                _leave(registry)
+            needed_at = time.monotonic()
         if not paths.keeper_lock().exists():
             os._exit(0)  # our state was deleted, and another keeper may have begun anew
         if endpoint.read() != server.endpoint:

@@ -83,7 +83,7 @@ async def _for_people(instance: Instance, request: requests.AboutInstance) -> ob
         case requests.Resume():
             return await held.resume(instance, request)
         case requests.Pause():
-            held.pause(instance, request)
+            return held.pause(instance, request)
         case requests.Repair():
             return report.repair(instance, request.how)
         case requests.Login():

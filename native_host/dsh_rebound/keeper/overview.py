@@ -6,9 +6,18 @@ from dsh_rebound import __version__
 from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.instance.context import Context
 from dsh_rebound.instance.instance import Instance
-from dsh_rebound.protocol.views import Conversation, Held, InstanceView, Overview, Problem, Progress
+from dsh_rebound.protocol.views import (
+    Conversation,
+    Held,
+    InstanceView,
+    Overview,
+    Problem,
+    Progress,
+    Scheduled,
+)
 from dsh_rebound.repair.repairs import Repairs
 from dsh_rebound.restart import planner, work
+from dsh_rebound.resume import held
 
 _LISTED = 200
 
@@ -28,7 +37,7 @@ def whole(context: Context, instances: list[Instance]) -> Overview:
 def view(instance: Instance) -> InstanceView:
     """Never raises. What goes wrong becomes this instance's problem, and spares the others."""
     shown = _from_memory(instance)
-    for add in (_add_mechanism, _add_profile):
+    for add in (_add_mechanism, _add_profile, _add_variables):
         try:
             add(instance, shown)
         except ReboundError as error:
@@ -52,6 +61,12 @@ def _add_profile(instance: Instance, shown: InstanceView) -> None:
     if rehearser := instance.rehearser():
         shown.rehearsal = rehearser.status
         shown.safe_mode = Repairs(rehearser.launch, rehearser.folder).safe_mode()
+
+
+def _add_variables(instance: Instance, shown: InstanceView) -> None:
+    process = instance.process
+    missing = process.lacking() if instance.state.up else process.last_launch()[1]
+    shown.missing_variables = missing[:_LISTED]
 
 
 def _from_memory(instance: Instance) -> InstanceView:
@@ -84,9 +99,14 @@ def _from_memory(instance: Instance) -> InstanceView:
         terminals=[each.label for each in at_stake if each.kind == "terminal"],
         work=at_stake,
         held=[
-            Held(session, instance.title(session), resume.held, resume.detail, resume.messages)
+            Held(session, instance.title(session), reason, resume.detail, resume.messages)
             for session, resume in conversations.resumes.items()
-            if resume.held
+            if (reason := held.reason(instance, session))
+        ][:_LISTED],
+        scheduled=[
+            Scheduled(s, instance.title(s), each.cause, each.snapshot.at, each.due, each.detail)
+            for s, each in conversations.resumes.items()
+            if each.due and not held.reason(instance, s)
         ][:_LISTED],
         pauses=[pause for pause in conversations.pauses if pause.lasts(time.time())],
         decision=instance.history.last_decision,

@@ -7,7 +7,7 @@ from dsh_rebound.instance.instance import Instance
 from dsh_rebound.instance.machine import actions, events
 from dsh_rebound.keeper import agent_calls
 from dsh_rebound.restart import health, phases
-from dsh_rebound.resume import delivery, replies
+from dsh_rebound.resume import delivery, replies, variables
 from dsh_rebound.resume.auto_continue import AutoContinuer
 
 
@@ -38,6 +38,7 @@ class Performer:
 
     async def attend(self, instance: Instance, connection: DshConnection) -> None:
         self._gather_home(instance)
+        variables.on_connect(instance)
         continuer = AutoContinuer(instance, connection)
         tasks = [
             instance.spawn(delivery.after_connecting(instance, connection)),

@@ -39,7 +39,17 @@ class Server:
             secret=secrets.token_hex(32),
         )
         self.clients = 0
-        self.retiring = False
+        self.retiring: requests.Retire | None = None
+
+    def reason_to_stay(self) -> str:
+        """What would be lost if the keeper left now. Empty if nothing would."""
+        if any(instance.state.job for instance in self.registry.instances):
+            return "A restart must finish first."
+        stopped = [instance for instance in self.registry.current() if not instance.state.up]
+        forget = self.retiring and self.retiring.forget_variables
+        if not forget and any(instance.process.holds_variables for instance in stopped):
+            return "Only this keeper has the variables of a stopped DSH. Start that first."
+        return ""
 
     async def open(self) -> None:
         options = {"process_request": self._admit, "compression": None, "ping_interval": None}
@@ -98,9 +108,9 @@ class Server:
                         await caller()
                         await self.registry.discover()
                 case requests.Retire():
-                    self.retiring = True
-                    busy = any(instance.state.job for instance in self.registry.instances)
-                    result = Done("A restart must finish first." if busy else "")
+                    if not (self.retiring and self.retiring.forget_variables):
+                        self.retiring = request
+                    result = Done(self.reason_to_stay())
                     asyncio.get_running_loop().call_later(0.01, context.changed.fire)
                 case _:
                     if not isinstance(request, requests.Status | requests.Attach):

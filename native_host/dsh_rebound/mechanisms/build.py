@@ -58,7 +58,10 @@ def mechanism(name: str, facts: Facts) -> Mechanism:
     pid = facts.dsh.pid if facts.dsh else None
     relaunch = Relaunch(launch, facts.address, pid, grace, facts.log, owner)
     if facts.missing_variables:
-        message = f"These variables could not be restored: {', '.join(facts.missing_variables)}."
+        message = (
+            f"These variables could not be restored: {', '.join(facts.missing_variables)}. "
+            "Run `dsh-rebound restart` from a shell that has them."
+        )
         relaunch.notes += (Note("variables", message),)
     return relaunch
 

@@ -33,7 +33,9 @@ class Config(_Op):
 
 
 class Retire(_Op):
-    """Leave as soon as no restart is under way."""
+    """Leave as soon as no restart is under way and no stopped DSH's variables would be lost."""
+
+    forget_variables: bool = False
 
 
 class AboutInstance(_Op, kw_only=True):
@@ -54,7 +56,14 @@ class _Act(AboutInstance, kw_only=True):
     """Chosen by the client, so that asking again after a lost connection starts nothing new."""
 
 
-class Restart(_Act):
+class _Boot(_Act, kw_only=True):
+    environment: dict[str, str] = {}
+    """Only names that DSH once had are taken, and only if their values are lost."""
+    require_variables: bool = False
+    """Refuse to start a stopped DSH while any of them are missing."""
+
+
+class Restart(_Boot):
     now: bool = False
     skip_check: bool = False
 
@@ -63,10 +72,8 @@ class Stop(_Act):
     now: bool = False
 
 
-class Start(_Act):
+class Start(_Boot):
     safe: bool = False
-    environment: dict[str, str] = {}
-    """Only names that the old DSH had are taken, and only if its own values are lost."""
 
 
 class Follow(AboutInstance):
@@ -91,7 +98,10 @@ class Deny(AboutInstance):
 
 class Resume(AboutInstance):
     session: Name = ""
+    """Empty for all that are held."""
     dismiss: bool = False
+    everything: bool = False
+    """With no session: also those that are scheduled, and end every pause."""
 
 
 class Pause(AboutInstance):

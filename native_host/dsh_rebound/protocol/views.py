@@ -31,6 +31,8 @@ Reason = Literal[
     "superseded",
     "needs_bridge",
     "undeliverable",
+    "variables",
+    "long_wait",
 ]
 NoteCode = Literal[
     "not_resumed",
@@ -91,6 +93,17 @@ class Held(msgspec.Struct):
     messages: int
 
 
+class Scheduled(msgspec.Struct):
+    """A conversation that will be continued when its time has come."""
+
+    id: str
+    title: str
+    cause: Cause
+    since: float
+    at: float
+    detail: str
+
+
 class Pause(msgspec.Struct):
     session: str
     """Empty for all sessions."""
@@ -109,6 +122,16 @@ class Decision(msgspec.Struct):
     continued: bool
     reason: Reason
     detail: str = ""
+    outcome: Literal["continued", "not_continued", "interrupted", "not_interrupted"] = "continued"
+    """What became of the turn. It follows from the rest, so stored rows get it too."""
+
+    def __post_init__(self) -> None:
+        if self.cause == "loop" and self.reason in ("loop", "cap"):
+            self.outcome = "interrupted"
+        elif self.cause == "loop" and self.reason in ("paused", "user_stop", "superseded"):
+            self.outcome = "not_interrupted"
+        else:
+            self.outcome = "continued" if self.continued else "not_continued"
 
 
 class Pending(msgspec.Struct, kw_only=True):
@@ -182,6 +205,9 @@ class InstanceView(msgspec.Struct, kw_only=True):
     work: list[Work]
     """Those, and the subagents and compactions that it would wait for."""
     held: list[Held]
+    scheduled: list[Scheduled] = []
+    missing_variables: list[str] = []
+    """Those that DSH once had, and now runs or would be started without."""
     pauses: list[Pause]
     decision: Decision | None
     last: Outcome | None

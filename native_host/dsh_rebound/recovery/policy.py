@@ -6,6 +6,7 @@ from dsh_rebound.base.settings import Limits, RecoverySettings, Settings
 from dsh_rebound.dsh.api.events import TurnEnd
 from dsh_rebound.protocol.views import Reason
 
+LONGEST_WAIT_SECONDS = 6 * 3600
 POLICIES = {
     "safe": Limits(300, 2, 5, 30, 600, 4),
     "balanced": Limits(),
@@ -62,9 +63,12 @@ def should_continue(
     policy = limits(settings)
     if refusal := held_back(tally, policy, paused=paused):
         return Ruling(refusal)
-    if now - end.at > policy.window_seconds:
+    if end.retry_after > LONGEST_WAIT_SECONDS:
+        return Ruling("long_wait")
+    # The window opens when the provider will have us again.
+    if now - (end.at + end.retry_after) > policy.window_seconds:
         return Ruling("window")
-    due = end.at + policy.wait_seconds
+    due = end.at + max(policy.wait_seconds, end.retry_after)
     if tally.count:
         cooldown = policy.cooldown_seconds * 2 ** min(tally.count - 1, 32)
         due = max(due, tally.last_at + min(cooldown, policy.cooldown_cap_seconds))

@@ -1,5 +1,7 @@
 """Choosing the mechanism for a restart, a stop or a start from what is known of an instance."""
 
+from contextlib import suppress
+
 from dsh_rebound.base.errors import ReboundError
 from dsh_rebound.base.settings import RestartSettings
 from dsh_rebound.instance.instance import Instance
@@ -25,6 +27,9 @@ async def to_end(instance: Instance, action: Action) -> Choice:
     """For a restart or a stop of the DSH that is up."""
     if instance.state.up:
         await instance.process.find_owner(instance.address, again=True)
+    if action == "restart" and instance.process.has_offer:
+        with suppress(ReboundError):  # in place, DSH would keep the environment that it has
+            return choice(instance, inside=False)
     if action == "restart":
         return choice(instance)
     try:  # through the owner if there is one, or it would start DSH again

@@ -19,11 +19,15 @@ from dsh_rebound.recovery import interruption, policy, words
 from dsh_rebound.recovery.interruption import SessionSnapshot
 from dsh_rebound.recovery.loops import Loop, Loops, repeats_itself
 from dsh_rebound.recovery.policy import Tally
-from dsh_rebound.resume import delivery
-from dsh_rebound.resume.decisions import decide, hold
+from dsh_rebound.resume import delivery, variables
+from dsh_rebound.resume.decisions import decide, hold, schedule
 
 _LOOK_EVERY_CHARACTERS = 1000
 _CAUSES: dict[str, Cause] = {"error": "error", "limit": "limit"}
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds / 3600:.1f} h" if seconds >= 3600 else f"{seconds:.0f} s"
 
 
 class AutoContinuer:
@@ -35,6 +39,8 @@ class AutoContinuer:
         self._loops: defaultdict[str, Loops] = defaultdict(Loops)
         self._interrupted: dict[str, int] = {}
         """The turn of each session that the loop guard has last interrupted."""
+        self._left_looping: set[str] = set()
+        """The sessions whose loop under a pause is in the history already."""
 
     def on_change(self, session: Session, event: Event | None) -> None:
         instance = self._instance
@@ -46,6 +52,7 @@ class AutoContinuer:
                 self._supersede(session)
             case Heard() if event.message.from_person:
                 self._conversations.tallies.pop(session.id, None)
+                self._left_looping.discard(session.id)
             case TurnEnd():
                 self._on_end(session, event)
         if event and session.running:
@@ -64,7 +71,15 @@ class AutoContinuer:
         if session.id not in self._instance.sessions:
             self._loops.pop(session.id, None)
             self._conversations.snapshots.pop(session.id, None)
-        elif session.has_goal:
+            return
+        resume = self._conversations.resumes.get(session.id)
+        if resume and resume.due and session.turn > resume.snapshot.turn:
+            self._supersede(session)  # by a turn that began while we were not connected
+        if session.running and session.id not in self._loops:  # it ran before we connected
+            last = self._instance.history.last_decision_about(session.id)
+            if last and (last.cause, last.reason) == ("loop", "paused"):
+                self._left_looping.add(session.id)
+        if session.has_goal:
             session.has_goal = False  # from here on, DSH tells us of each change
             self._instance.spawn(self._read_goal(session))
 
@@ -103,8 +118,11 @@ class AutoContinuer:
             decide(instance, session.id, cause, ruling.reason, False, detail)
             return
         resume = self._pend(session, "error" if end.ending == "error" else "limit")
-        resume.due = ruling.due
-        if not ruling.due:
+        if end.retry_after:
+            detail = f"The provider asks for a wait of {_duration(end.retry_after)}. {detail}"
+        if ruling.due:
+            schedule(instance, resume, ruling.due, detail)
+        else:
             self._hold(session.id, resume, ruling.reason, detail)
 
     def _pend(self, session: Session, cause: Literal["error", "limit", "loop"]) -> PendingResume:
@@ -135,6 +153,8 @@ class AutoContinuer:
             refusal = policy.held_back(self._tally(session), limits, paused=paused)
             if now - due[session] > limits.window_seconds:
                 refusal = "window"
+            if variables.wanted_by(instance, resume):
+                refusal = "variables"
             if refusal:
                 self._hold(session, resume, refusal)
             else:
@@ -162,8 +182,11 @@ class AutoContinuer:
         if not instance.context.settings().recovery.loop_guard:
             return
         if self._conversations.paused(session.id, time.time()):
-            decide(instance, session.id, "loop", "paused", False, loop)
+            if session.id not in self._left_looping:
+                self._left_looping.add(session.id)
+                decide(instance, session.id, "loop", "paused", False, loop)
             return
+        self._left_looping.discard(session.id)
         self._interrupted[session.id] = session.turn
         instance.spawn(self._break_loop(session, session.turn, loop))
 

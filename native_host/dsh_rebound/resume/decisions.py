@@ -27,10 +27,20 @@ def decide(
     instance.notify_and_save()
 
 
+def schedule(instance: Instance, resume: PendingResume, due: float, detail: str) -> None:
+    """Saved at once: the wait may well outlast this keeper."""
+    resume.due, resume.detail = due, _shortened(instance, detail)
+    instance.try_save()
+
+
 def hold(
     instance: Instance, session: str, resume: PendingResume, reason: Reason, detail: str = ""
 ) -> None:
     """List the conversation for a person to resume."""
+    if reason == "variables":
+        detail = ", ".join(instance.process.lacking())
+    elif resume.held == reason and not detail:
+        detail = resume.detail  # it is held again at each new connection
     if resume.held != reason:
         decide(instance, session, resume.cause, reason, False, detail)
     resume.held, resume.detail, resume.due = reason, _shortened(instance, detail), None

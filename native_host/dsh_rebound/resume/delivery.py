@@ -20,6 +20,7 @@ from dsh_rebound.instance.instance import Instance
 from dsh_rebound.protocol.views import Reason
 from dsh_rebound.recovery import interruption, policy
 from dsh_rebound.recovery.interruption import Interruption, ReadFurther
+from dsh_rebound.resume import variables
 from dsh_rebound.resume.decisions import decide, hold
 from dsh_rebound.resume.notice import Notices
 
@@ -194,6 +195,8 @@ class _Delivery:
         instance, resume, now = self._instance, self._resume, time.time()
         if resume.cause != "restart":
             return None  # the AutoContinuer has applied the policy already
+        if variables.wanted_by(instance, resume):
+            return "variables"
         paused = not resume.planned and instance.conversations.paused(self._session, now)
         boots, settings = instance.state.boots, instance.context.settings()
         # An agent's note waits for the restart, however long a person takes to approve that.

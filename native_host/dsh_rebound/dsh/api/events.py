@@ -74,6 +74,8 @@ class TurnEnd(Event, frozen=True):
     message: str = ""
     error_kind: ErrorKind = "unknown"
     """What DSH's code for the error says about trying again."""
+    retry_after: float = 0
+    """How many seconds the provider asks us to wait."""
     kept_answer: bool = False
     """We ended the turn for a restart, so DSH has saved the answer so far."""
 

@@ -88,7 +88,8 @@ def _turn_end(seq: int, at: float, data: dict[str, Any]) -> TurnEnd:
     error = reason.get("error") or {}
     code = error.get("code", "")
     details = (code, error.get("status"), error.get("message", ""), _error_kind(code))
-    return TurnEnd(seq, at, data["turn"], _ENDINGS.get(kind, "other"), *details)
+    retry_after = (error.get("providerRetryAfterMs") or 0) / 1000
+    return TurnEnd(seq, at, data["turn"], _ENDINGS.get(kind, "other"), *details, retry_after)
 
 
 def _tool_result(seq: int, at: float, data: dict[str, Any]) -> ToolResult:
