@@ -193,7 +193,7 @@ function held(controls, view) {
     )
   })
   if (view.held.length > LISTED) items.push(h('li', {}, t('andMore', { count: view.held.length - LISTED })))
-  const lacking = view.held.some(({ reason }) => reason === 'variables')
+  const lacking = view.missing_variables?.length > 0
   return card(
     'warning',
     t('heldTitle'),
@@ -219,7 +219,8 @@ function scheduled(controls, view) {
   const { t, language } = controls.link
   if (view.job || view.state !== 'running') return null
   const waits = (view.scheduled ?? []).filter(({ since, at }) => at - since >= NOTICEABLE_SECONDS)
-  if (!waits.length) return null
+  const key = `waits ${waits.map(({ at }) => at).join(' ')}`
+  if (!waits.length || controls.dismissed.has(key)) return null
   waits.sort((a, b) => a.at - b.at)
   /** @param {boolean} dismiss */
   const each = (dismiss) =>
@@ -234,7 +235,11 @@ function scheduled(controls, view) {
     'info',
     t('scheduledTitle'),
     [h('ul', {}, items), waits[0].detail && quote(waits[0].detail)],
-    [button(t('continueNow'), () => each(false)), button(t('dismiss'), () => each(true))],
+    [
+      button(t('continueNow'), () => each(false)),
+      button(t('doNotContinue'), () => each(true)),
+      button(t('hide'), () => controls.dismiss(key)),
+    ],
   )
 }
 
@@ -287,7 +292,7 @@ function result(controls, view) {
   }
   // Where the output goes is the same after every relaunch, and safe mode has a card of its own.
   const elsewhere = ['output', 'not_rehearsed', 'safe_mode']
-  if (view.held.some(({ reason }) => reason === 'variables')) elsewhere.push('variables')
+  if (view.held.length) elsewhere.push('variables')
   const notes = last.notes.filter(({ code }) => !elsewhere.includes(code))
   if (!recent || !notes.length) return null
   const body = notes.map(({ code, message }) => [h('p', {}, t(`note_${code}`)), quote(message)])

@@ -30,7 +30,11 @@ def test_a_wait_shows_its_end_and_one_conversation_resumes_under_a_pause(world, 
     expect(page.get_by_role("group", name="等待继续")).to_contain_text("继续，还剩 1:5")
     shot(page, "scheduled-zh")
     world.ok("config", "language", "en")
-    page.get_by_role("button", name="Continue now").click()
+    page.get_by_role("button", name="Hide", exact=True).click()
+    expect(page.get_by_role("group", name="Waiting to continue")).to_have_count(0)
+    popup.bring_to_front()
+    popup.get_by_role("button", name="Continue now").click()
+    page.bring_to_front()
     assert world.finished(later, 2) == ["LATER", "<notice>"]
 
     world.ok("pause")
