@@ -197,7 +197,8 @@ class Promises:
         elif outcome.ok:
             new = now and now.ready and (now is not old or job.action == "start")
             self.expect(new or just_upset, f"A {job.action} was reported that never happened.")
-            self.expect(job.action == "start" or not old.listening, "The old DSH is still there.")
+            gone = not (old and old.listening)
+            self.expect(job.action == "start" or gone, "The old DSH is still there.")
         elif job.committed:
             excused = self.upset_at > job.began - 1 or self.world.home.broken
             self.expect(excused, f"A {job.action} that had begun did not finish: {outcome.error}")
