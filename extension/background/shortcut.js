@@ -4,6 +4,7 @@ import { pages } from './pages.js'
 
 /**
  * In a DSH tab the key is the button. Elsewhere it restarts the only DSH, after its running turns.
+ * If that would end a job or a terminal, or start DSH without its variables, the popup says so first.
  * @param {chrome.tabs.Tab | undefined} tab
  */
 async function restart(tab) {
@@ -15,7 +16,11 @@ async function restart(tab) {
     const up = instances.filter(({ state }) => state !== 'stopped')
     const likely = up.length ? up : instances
     if (likely.length !== 1) throw new Error('Which one?')
-    const [{ url, job }] = likely
+    const [{ url, job, jobs, terminals, missing_variables: missing }] = likely
+    if (!job && jobs.length + terminals.length + missing.length) {
+      await chrome.storage.session.set({ askAbout: url })
+      throw new Error('The person should see this first.')
+    }
     await ask(job ? { op: 'hurry', url } : { op: 'restart', url, cookies: await loginFor(url) })
   } catch {
     await chrome.action.openPopup().catch(() => chrome.runtime.openOptionsPage())

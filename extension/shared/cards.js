@@ -59,7 +59,21 @@ function list({ link: { t } }, heading, names) {
 const endings = (controls, view) => [
   ...list(controls, 'jobsEnd', view.jobs),
   ...list(controls, 'terminalsEnd', view.terminals),
+  ...list(
+    controls,
+    'otherWorkEnds',
+    workNames(
+      controls,
+      (view.work ?? []).filter(({ kind }) => kind === 'subagent' || kind === 'compaction'),
+    ),
+  ),
 ]
+
+/**
+ * @param {Controls} controls
+ * @param {import('./protocol.js').Work[]} work
+ */
+const workNames = ({ link }, work) => work.map(({ kind, label }) => link.t(`work_${kind}`, { label }))
 
 /**
  * @param {import('./link.js').Link} link
@@ -189,6 +203,7 @@ function held(controls, view) {
       `${name}: ${t(`reason_${reason}`)}`,
       messages > 0 && ` (${t('messagesHeld', { count: messages })})`,
       reason === 'undeliverable' && ` ${detail}`,
+      reason === 'maybe_deleted' && quote(detail),
       several && h('span', { class: 'actions inline' }, resume),
     )
   })
@@ -294,9 +309,11 @@ function result(controls, view) {
   const elsewhere = ['output', 'not_rehearsed', 'safe_mode']
   if (view.held.length) elsewhere.push('variables')
   const notes = last.notes.filter(({ code }) => !elsewhere.includes(code))
-  if (!recent || !notes.length) return null
+  const ended = list(controls, 'workEnded', workNames(controls, last.ended ?? []))
+  if (!recent || !(notes.length || ended.length)) return null
   const body = notes.map(({ code, message }) => [h('p', {}, t(`note_${code}`)), quote(message)])
-  return card('warning', t('doneWithNotes'), body, [dismiss])
+  const title = t(last.action === 'stop' ? 'state_stopped' : 'doneWithNotes')
+  return card(notes.length ? 'warning' : 'info', title, [ended, ...body], [dismiss])
 }
 
 /**

@@ -65,10 +65,15 @@ export class Controls {
     const view = await this.check()
     if (view?.job) return
     if (view?.state === 'running' && view.running.length + view.jobs.length + view.terminals.length) {
-      this.error = null
-      this.asking = op
-      this.redraw()
+      this.ask(op)
     } else await this.send({ op })
+  }
+
+  /** @param {'restart' | 'stop'} op */
+  ask(op) {
+    this.error = null
+    this.asking = op
+    this.redraw()
   }
 
   /** @param {string} [key] */

@@ -112,4 +112,19 @@ export function showInstances(link, parent) {
     update(parent, [trouble && troubleCard(link, trouble), ...generalCards(link), empty, ...sections])
   }
   link.on('change', draw)
+
+  /** The shortcut opens this page when it has a question. */
+  async function askForShortcut() {
+    const { askAbout } = await chrome.storage.session.get('askAbout')
+    if (typeof askAbout !== 'string') return
+    await chrome.storage.session.remove('askAbout')
+    await link.ask({ op: 'status' })
+    const entry = known.get(askAbout)
+    const view = entry?.controls.view
+    if (!entry || !view) return
+    if (isUp(view)) entry.controls.ask('restart')
+    const choice = entry.section.querySelector('.question button') ?? entry.section.querySelector('button')
+    if (choice instanceof HTMLElement) choice.focus()
+  }
+  link.ready.then(askForShortcut).catch(() => {})
 }

@@ -47,7 +47,10 @@ export async function deliver(ctx, { session, notice, front = [], back = [], wak
   deliveredTo.set(inbox, delivered)
   const isNew = (/** @type {Queued} */ { raw }) => !delivered.has(raw.id)
   // A notice that wakes nobody is read along with whatever begins the next turn.
-  const first = [...(notice ? [{ lane: wake ? 'next-turn' : 'next-step', raw: messageOf(notice) }] : []), ...front].filter(isNew)
+  const first = [
+    ...(notice ? [{ lane: wake ? 'next-turn' : 'next-step', raw: messageOf(notice) }] : []),
+    ...front,
+  ].filter(isNew)
   const behind = back.filter(isNew)
   for (const { lane, raw } of first.reverse()) if (!waiting.has(raw.id)) inbox.prepend(lane, raw)
   for (const { lane, raw } of behind) if (!waiting.has(raw.id)) inbox.append(lane, raw)

@@ -62,13 +62,15 @@ def badge(browser):
 class Popup:
     """The toolbar's real popup, which Playwright does not list as a page."""
 
-    def __init__(self, browser, page):
+    def __init__(self, browser, page, open_it=None):
         self._control, self._page, self._replies = browser.control, page, {}
-        tabs = self._targets({"filter": [{"type": "tab"}]})
-        tab = next(target for target in tabs if target["url"] == page.url)
-        self._control.send(
-            "Extensions.triggerAction", {"id": browser.extension_id, "targetId": tab["targetId"]}
-        )
+        if open_it:
+            open_it()
+        else:
+            tabs = self._targets({"filter": [{"type": "tab"}]})
+            tab = next(target for target in tabs if target["url"] == page.url)
+            action = {"id": browser.extension_id, "targetId": tab["targetId"]}
+            self._control.send("Extensions.triggerAction", action)
         [target] = until(lambda: [t for t in self._targets({}) if "/popup/" in t["url"]])
         attached = self._control.send("Target.attachToTarget", {"targetId": target["targetId"]})
         self._session = attached["sessionId"]

@@ -15,9 +15,10 @@ from playwright.sync_api import Error as BrowserError
 
 from dsh_rebound.demo import browsers
 from dsh_rebound.demo.model import Wait
+from dsh_rebound.dsh.api import events
 from dsh_rebound.protocol import requests
 from tests.support.browser import STILL, open_session, restart_button
-from tests.support.world import CARRY_ON, World
+from tests.support.world import CARRY_ON, HALF, World
 
 VICTIMS = ("browser", "host", "keeper", "DSH")
 PHASES = ("rehearse", "drain", "record", "stop", "start", "verify", "resume")
@@ -28,7 +29,9 @@ class Trial:
         self.world, self.random = world, random.Random(seed)
         self.stack, self.page = ExitStack(), None
         world.configure(restart={"storm_restarts": 1000, "drain_seconds": 0.3})
-        world.on(CARRY_ON, lambda _: ["Carrying", Wait(seconds=0.2), " on."])
+        world.on(CARRY_ON, ["Carrying", Wait(seconds=0.2), " on."])
+        # Asked to write its answer again, the model does.
+        world.on("write it again in full", [HALF, Wait(seconds=0.2), ", once more."])
 
     def open_browser(self):
         if not self.page:
@@ -83,7 +86,10 @@ class Trial:
             world.ok("start")
         for session, queue in zip(sessions, queues, strict=True):
             heard = world.finished(session, 2)
-            cuts = world.endings(session).count("interrupted")
+            cuts = sum(ending in ("interrupted", "stopped") for ending in world.endings(session))
+            chat = [said.text for said in world.log(session, events.Said)]
+            # Only a DSH that is killed before it has saved the answer needs it written again.
+            assert chat[0] == HALF or (victim == "DSH" and chat[0].startswith(HALF)), chat
             assert [text for text in heard if text != "<notice>"] == ["SLOW", *queue], heard
             assert heard[1] == "<notice>" and heard.count("<notice>") <= cuts, heard
         assert len(world.dshs()) == 1 and not world.status_when(bool)["held"]

@@ -57,6 +57,7 @@ def test_every_message_exists_in_both_languages_with_the_same_blanks():
         ("phase", get_args(views.Phase)),
         ("state", get_args(views.State)),
         ("reason", get_args(views.Reason)),
+        ("work", get_args(views.WorkKind)),
         ("stage", get_args(verdict.Stage)),
         ("setting", set(settings_file.schemas()) - {"version"}),
     ]:
