@@ -1,4 +1,5 @@
 // Bringing the page back after any restart, ours or not.
+import { reloadPage } from './reload.js'
 
 const POLL_MS = 1000
 const BLANK_MS = 400
@@ -32,7 +33,7 @@ export function keepComingBack(link, base) {
       response = await fetchPage()
     }
     if (!response.ok) return
-    if (reload || revisionIn(await response.text()) !== revision) return location.reload()
+    if (reload || revisionIn(await response.text()) !== revision) return reloadPage()
     if (outdated) reconnect()
     reloadIfBlank()
   }
@@ -89,7 +90,7 @@ function reloadIfBlank() {
   const timer = setInterval(() => {
     const wasBlank = blank
     blank = isBlank()
-    if (blank && wasBlank) location.reload()
+    if (blank && wasBlank) reloadPage()
   }, BLANK_MS)
   setTimeout(() => clearInterval(timer), WATCH_BLANK_MS)
 }

@@ -1,10 +1,12 @@
 import { Link } from '../shared/link.js'
 import { keepComingBack } from './comeback.js'
+import { keepPage } from './reload.js'
 import { addSidebar } from './sidebar.js'
 import { holdStillDuringRestarts } from './stillness.js'
 
 const base = new URL('.', location.href).href
 const link = new Link(base)
+keepPage()
 keepComingBack(link, base)
 holdStillDuringRestarts(link)
 

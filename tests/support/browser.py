@@ -1,8 +1,9 @@
 """Working the extension as a person would, in Chromium."""
 
 import json
+from contextlib import suppress
 
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 from dsh_rebound.demo.sandbox import until
 
@@ -120,3 +121,41 @@ class Popup:
     def close(self):
         self.evaluate("void setTimeout(close, 20)")
         until(lambda: not [t for t in self._targets({}) if "/popup/" in t["url"]])
+
+
+class ChromiumTab:
+    """One tab, worked by CSS selectors. `FirefoxTab` has the same methods."""
+
+    def __init__(self, browser, url):
+        self.page = browser.open(url)
+
+    def evaluate(self, expression):
+        """None while the page is being replaced."""
+        with suppress(Error):
+            return self.page.evaluate(expression)
+
+    def click(self, selector):
+        self.page.bring_to_front()
+        self.page.locator(selector).first.click()
+
+    def type(self, selector, text):
+        self.click(selector)
+        self.page.keyboard.type(text)
+
+    def enter(self):
+        self.page.keyboard.press("Enter")
+
+    def attach(self, *files):
+        self.page.locator("[data-composer-card] input[type=file]").set_input_files(files)
+
+    def wheel(self, pixels):
+        self.page.bring_to_front()
+        self.page.mouse.move(700, 300)
+        self.page.mouse.wheel(0, pixels)
+
+    def refresh(self):
+        with suppress(Error):  # the error page
+            self.page.reload()
+
+    def screenshot(self, path):
+        self.page.screenshot(path=path)

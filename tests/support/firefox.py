@@ -93,3 +93,57 @@ class Firefox:
                 "document.querySelector('.webextension-popup-browser')"
                 "?.closest('panel').hidePopup()"
             )
+
+
+class FirefoxTab(Firefox):
+    """One tab, worked by CSS selectors. `ChromiumTab` has the same methods."""
+
+    def __init__(self, client, url):
+        super().__init__(client)
+        self.new_tab()
+        self._handle = client.current_window_handle
+        client.navigate(url)
+
+    def _front(self):
+        if self.client.current_window_handle != self._handle:
+            self.client.switch_to_window(self._handle)
+        return self.client
+
+    def _element(self, selector):
+        return self._front().find_element(By.CSS_SELECTOR, selector)
+
+    def evaluate(self, expression):
+        """None while the page is being replaced."""
+        with suppress(MarionetteException):
+            return self._front().execute_script(f"return {expression}", sandbox=None)
+
+    def click(self, selector):
+        self._retry(lambda: self._element(selector).click() or True, selector)
+
+    def _keys(self, text):
+        self._front().actions.sequence("key", "keyboard").send_keys(text).perform()
+
+    def type(self, selector, text):
+        self.click(selector)
+        self._keys(text)
+
+    def enter(self):
+        self._keys(Keys.ENTER)
+
+    def attach(self, *files):
+        picker = self._element("[data-composer-card] input[type=file]")
+        # Marionette refuses a hidden input.
+        self.client.execute_script("arguments[0].hidden = false", [picker])
+        picker.send_keys("\n".join(map(str, files)))
+        self.client.execute_script("arguments[0].hidden = true", [picker])
+
+    def wheel(self, pixels):
+        turn = {"type": "scroll", "x": 700, "y": 300, "deltaX": 0, "deltaY": pixels}
+        self._front().actions.perform([{"type": "wheel", "id": "wheel", "actions": [turn]}])
+
+    def refresh(self):
+        with suppress(MarionetteException):  # the error page
+            self._front().refresh()
+
+    def screenshot(self, path):
+        path.write_bytes(self._front().screenshot(format="binary", full=False))
