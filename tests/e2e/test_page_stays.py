@@ -266,7 +266,7 @@ def test_a_typed_reply_is_kept_however_the_agent_goes_on_and_is_never_submitted(
     sees(tab, NOTES, [])
 
 
-@browser_and_bridge(("chromium", True), ("chromium", False))
+@browser_and_bridge(("chromium", True), ("firefox", False))
 def test_an_edit_of_a_queued_message_is_reopened_or_else_left_in_the_message_box(
     world, open_tab, shot
 ):
