@@ -97,7 +97,7 @@ class Session:
             return
         self.hear()
         name = f"{kind}-{self.id}{len(self.log)}."
-        self.append(events.ToolCall, name, kind, name)
+        self.append(events.ToolCall, name, f"start_{kind}", name)
         if kind == "job":
             self.jobs[name] = time.time()
             self.append(events.JobChange, name, "sleep", name)
