@@ -93,6 +93,8 @@ class AutoContinuer:
         resume = self._conversations.resumes.get(session.id)
         if not resume or not (resume.due or resume.held):
             return
+        if resume.held == "undeliverable":  # we don't know yet what it has lost
+            return
         if resume.due:
             decide(self._instance, session.id, resume.cause, "superseded", False)
         if not resume.messages:

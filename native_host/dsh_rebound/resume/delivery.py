@@ -154,6 +154,7 @@ class _Delivery:
         if reason or later:
             notice, wake = None, False
 
+        resume.messages = len(found.lost) + len(found.doubtful)
         self.woke |= wake  # before the call, which may take effect and still time out
         left = await self._send(
             notice or (None if self.woke else notices.quiet()), found, wake=wake
