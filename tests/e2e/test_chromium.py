@@ -55,8 +55,9 @@ def test_button_toolbar_and_shortcut_each_resume_an_answer_with_only_the_cookie(
     expect(page.get_by_text(RESUMED)).to_have_count(1)
     world.finished(session, 3)
 
+    world.status_when(lambda status: not status["job"])
     world.prompt(session, "SLOW again")
-    expect(page.get_by_text(HALF)).to_be_visible()
+    expect(page.get_by_text(HALF)).to_have_count(2)
     popup = Popup(browser, page)
     popup.shows("relaunch")
     popup.press("Restart")
@@ -65,8 +66,9 @@ def test_button_toolbar_and_shortcut_each_resume_an_answer_with_only_the_cookie(
     popup.shows("Running")
     popup.close()
 
+    world.status_when(lambda status: not status["job"])
     world.prompt(session, "SLOW once more")
-    expect(page.get_by_text(HALF)).to_be_visible()
+    expect(page.get_by_text(HALF)).to_have_count(3)
     press_shortcut(page)
     expect(page.get_by_role("button", name="Restart now")).to_be_visible()
     press_shortcut(page)

@@ -35,7 +35,8 @@ def test_button_toolbar_and_shortcut_resume_an_answer_and_the_console_replaces_t
 
         world.status_when(lambda status: not status["job"])
         world.prompt(session, "SLOW again")
-        fox.shows(HALF)
+        fox.shows(HALF, 2)
+        world.status_when(lambda status: status["running"])
         fox.open_popup()
         fox.press_in_popup("Restart")
         fox.press_in_popup("Restart now")
@@ -44,7 +45,8 @@ def test_button_toolbar_and_shortcut_resume_an_answer_and_the_console_replaces_t
 
         world.status_when(lambda status: not status["job"])
         world.prompt(session, "SLOW once more")
-        fox.shows(HALF)
+        fox.shows(HALF, 3)
+        world.status_when(lambda status: status["running"])
         fox.press_shortcut()
         fox.press("Restart now")
         fox.shows(RESUMED, 3)

@@ -57,11 +57,12 @@ def test_settings_history_held_conversations_safe_mode_and_the_good_config_survi
 
     after = status_when(installed, lambda status: status["login"])
     world.wait_gone(old_keeper)
-    for field in ("state", "pid", "boot_id", "mechanism", "held", "pauses", "safe_mode", "last"):
+    for field in ("state", "pid", "boot_id", "mechanism", "held", "pauses", "safe_mode"):
         assert after[field] == before[field], field
     assert installed.ok("config")["values"].items() >= settings.items()
-    entries = installed.ok("history")["entries"]
-    assert entries[:-1] == history["entries"] and entries[-1]["id"] == first_stop["id"]
+    *entries, oldest = installed.ok("history")["entries"]
+    assert entries == [entry | {"ended": []} for entry in history["entries"]]
+    assert after["last"] == entries[0] and oldest["id"] == first_stop["id"]
     assert installed.ok("history")["decisions"][0].items() >= history["decisions"][0].items()
     until(lambda: world.queue(queued) == ["queued"])
     until(lambda: "stored-by-mistake" not in (world.home / "rebound/keeper.json").read_text())

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dsh_rebound.dsh.api.events import Heard, Message, Said, ToolCall, ToolResult, TurnStart
-from dsh_rebound.dsh.api.mirror import KEPT_CHARACTERS, Session
+from dsh_rebound.dsh.api.session import KEPT_CHARACTERS, Session
 from dsh_rebound.recovery.loops import Loops, repeats_itself
 from tests.support.transcripts import (
     FAILING,

@@ -25,7 +25,7 @@ def _script(request: Request) -> Iterator[Step]:
     if _QUEUED in request.news:
         yield "It did: the queued message ran after the restart."
     elif "DSH was restarted" in request.news:
-        half = request.news.rpartition("Counting:")[2].split("\n")[0].split()
+        half = request.text.rpartition("Counting:")[2].split("\n")[0].split()
         last = int(half[-1]) if half and half[-1].isdigit() else 0
         yield f"Carrying on after the restart from {last}: {last + 1} {last + 2} {last + 3}. Done."
     else:
@@ -74,9 +74,10 @@ def _in_terminal(box: Sandbox, session: str, say: Say) -> dict[str, Any]:
             for e in map(log_entries.parse, box.events(session))
             if isinstance(e, events.Said)
         ]
-        return said if len(said) > 1 else None
+        return said if len(said) > 2 else None
 
-    resumed = until(answers, what="the resumed answers")
+    kept, *resumed = until(answers, what="the resumed answers")
+    say(f"The answer so far, still in the chat: {kept}")
     say(f"The resumed answer: {resumed[0]}")
     say(f"The answer to the queued message: {resumed[1]}")
     return outcome | {"answers": resumed}

@@ -37,6 +37,7 @@ class PendingResume(msgspec.Struct, omit_defaults=True):
     ended_by_us: bool = False
     cancelled_turn: int | None = None
     """The turn that we ended with DSH's own cancel call, which the log shows as the user's Stop."""
+    cancelled_at: float = 0
 
 
 class Reply(msgspec.Struct):
@@ -70,7 +71,7 @@ class Conversations(msgspec.Struct, kw_only=True):
         """Before we end a turn for a stop. Afterwards the session will look idle."""
         resume = self._pend(session.id, SessionSnapshot.of(session, now, now), planned=True)
         resume.restarted, resume.ended_by_us = False, True
-        resume.cancelled_turn = session.turn if as_user else None
+        resume.cancelled_turn, resume.cancelled_at = session.turn if as_user else None, now
 
     def pend_resumes(
         self, *, planned: bool, request: Pending | None = None, certain: bool = True

@@ -167,7 +167,7 @@ def _replay(
     lost: dict[str, Message] = {}
     taken: list[Message | None] = []
     cleared: list[Message | None] = []
-    cleared_at, unsure = 0.0, set[str]()
+    cleared_at, unsure, stops = 0.0, set[str](), snapshot.stops
 
     def found(messages: list[Message | None]) -> dict[str, Message]:
         if None in messages and not whole:
@@ -197,8 +197,7 @@ def _replay(
                     cleared, cleared_at = cleared + removed, event.at
                     # The user deletes one at a time, which the log shows just as it does a stop.
                     at_the_stop = any(
-                        event.seq > seq and abs(event.at - at) < _STOP_SECONDS
-                        for seq, at in snapshot.stops
+                        event.seq > seq and abs(event.at - at) < _STOP_SECONDS for seq, at in stops
                     )
                     theirs = {m.key for m in cleared if m and m.from_person}
                     alone = len(cleared) == 1 and not at_the_stop
@@ -213,6 +212,7 @@ def _replay(
                 taken = []
             case Loaded():
                 lost, cleared = found(cleared) | lost, []
+                stops = [stop for stop in stops if stop[0] >= event.seq]  # the others are over
     return known, list((found(cleared) | lost).values()), unsure
 
 

@@ -184,7 +184,7 @@ class _Delivery:
         tail = await api.tail(self._session)
         while True:
             if (turn := self._resume.cancelled_turn) is not None:
-                tail.events = interruption.as_ours(tail.events, turn, snapshot.at)
+                tail.events = interruption.as_ours(tail.events, turn, self._resume.cancelled_at)
             try:
                 return tail, interruption.assess(
                     tail.events, tail.inbox, snapshot, whole=tail.whole

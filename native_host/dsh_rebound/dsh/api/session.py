@@ -52,6 +52,9 @@ class Session(msgspec.Struct):
     job_calls: dict[str, str] = {}
     questions: set[str] = set()
     compacting: bool = False
+    """Also until DSH has begun the turn for a message that was sent meanwhile."""
+    compacted: bool = False
+    sent_meanwhile: int = 0
     terminals: dict[str, str] = {}
     """As they were when we last asked."""
     subagents: dict[str, str] = {}
@@ -109,10 +112,16 @@ class Session(msgspec.Struct):
             case JobChange():
                 self.jobs.pop(event.job, None)
                 self.job_calls.pop(event.job, None)
+            case events.Compaction(running=True):
+                self.compacting, self.compacted, self.sent_meanwhile = True, False, 0
             case events.Compaction():
-                self.compacting = event.running
+                self.compacted = True
+            case Splice() if self.compacting:
+                self.sent_meanwhile += len(event.inserted) - event.removed
             case events.Loaded():
                 self.jobs, self.job_calls, self.compacting = {}, {}, False
+        if self.compacted and (self.running or self.sent_meanwhile <= 0):
+            self.compacting = self.compacted = False
 
     def restore(self, snapshot: updates.Snapshot) -> None:
         # The recent events of a long turn hold neither its start nor an end.
