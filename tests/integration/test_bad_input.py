@@ -132,9 +132,9 @@ def test_damaged_state_is_reported_and_kept_and_signals_nothing(plain):
     assert plain.finished(session, 3) == ["SLOW", "<notice>", "queued"]
 
     plain.kill(plain.keeper())
-    (folder / "journal.json").write_text('{"version": 2}')
+    (folder / "journal.json").write_text('{"version": 99}')
     plain.refused("version_mismatch", "restart", "--url", plain.url)
-    assert (folder / "journal.json").read_text() == '{"version": 2}'
+    assert (folder / "journal.json").read_text() == '{"version": 99}'
 
 
 def test_an_api_of_unknown_shape_gives_one_error_and_the_restart_still_works(world):

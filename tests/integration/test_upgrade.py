@@ -65,6 +65,7 @@ def test_settings_history_held_conversations_safe_mode_and_the_good_config_survi
     assert after["last"] == entries[0] and oldest["id"] == first_stop["id"]
     assert installed.ok("history")["decisions"][0].items() >= history["decisions"][0].items()
     until(lambda: world.queue(queued) == ["queued"])
+    assert installed.ok("status")["held"] == before["held"]
     until(lambda: "stored-by-mistake" not in (world.home / "rebound/keeper.json").read_text())
 
     assert installed.ok("resume")["resumed"] == [held]

@@ -15,7 +15,7 @@ from dsh_rebound.protocol.views import Decision, HistoryPage, Outcome
 
 T = TypeVar("T", bound=msgspec.Struct)
 
-VERSION = 1
+VERSION = 2
 KEPT = 200
 _PAGE_BYTES = 500_000
 
@@ -35,6 +35,7 @@ class History:
         self._unsaved = False
         try:
             self._stored = files.load(self._path, _Stored, VERSION) or self._stored
+            self._stored.version = VERSION  # version 1 only lacks fields and codes
         except ReboundError as error:
             self._damage = set_aside(self._path, error)
 

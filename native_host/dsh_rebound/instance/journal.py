@@ -14,7 +14,7 @@ from dsh_rebound.instance.machine.state import Boot, Job
 from dsh_rebound.mechanisms.owner import Owner
 from dsh_rebound.protocol.views import Pending
 
-VERSION = 1
+VERSION = 2
 
 
 class Started(msgspec.Struct, frozen=True):
@@ -62,7 +62,15 @@ def path(folder: Path) -> Path:
 
 
 def load(folder: Path) -> Journal | None:
-    return files.load(path(folder), Journal, VERSION)
+    stored = files.load(path(folder), Journal, VERSION)
+    if stored and stored.version == 1:
+        # It did not say when DSH had hung up, but that is when it took its last snapshots.
+        for snapshot in (
+            *stored.snapshots.values(),
+            *(r.snapshot for r in stored.resumes.values()),
+        ):
+            snapshot.stops = [(snapshot.seq, snapshot.at)]
+    return stored
 
 
 def set_aside(file: Path, error: ReboundError) -> ReboundError:
