@@ -156,9 +156,7 @@ class _Delivery:
 
         resume.messages = len(found.lost) + len(found.doubtful)
         self.woke |= wake  # before the call, which may take effect and still time out
-        left = await self._send(
-            notice or (None if self.woke else notices.quiet()), found, wake=wake
-        )
+        left = await self._send(notice or notices.quiet(), found, wake=wake)
         if resume.snapshot.goal_armed and not (reason or later):
             await connection.api.rearm_goal(session, paused_by_us=resume.ended_by_us)
             self.woke = True

@@ -41,14 +41,14 @@ class Notices:
         prompt_key = OUR_PREFIX + resume.prompt_id
         prompt = "" if stopped or prompt_key in self._sent else resume.prompt
         # DSH would have woken it when that work was done.
-        awaited = [work for work in self.ended if work.kind in ("job", "subagent")]
+        awaited = any(work.kind in ("job", "subagent") for work in self.ended)
         idle = last and last.ending == "completed" and not stopped
         if prompt:
             key = prompt_key
         elif turn:
             key = f"{OUR_PREFIX}{turn.turn}"
         elif awaited and idle:
-            key = f"{OUR_PREFIX}ended-{awaited[-1].id}-{snapshot.turn}"
+            key = self._ended_key()
         else:
             return None
         if key in self._found.delivered or (not turn and key in self._sent):
@@ -65,12 +65,19 @@ class Notices:
         """For a conversation that is not woken. It reads this at its next turn."""
         if not self.ended or not self._bridge:
             return None
-        key = f"{OUR_PREFIX}told-{self.ended[-1].id}-{self._resume.snapshot.seq}"
-        waking = f"{OUR_PREFIX}{self._resume.snapshot.turn}"
-        if key in self._sent or (self._resume.snapshot.running and waking in self._sent):
+        resume = self._resume
+        key = f"{OUR_PREFIX}told-{self.ended[-1].id}-{resume.snapshot.seq}"
+        # A notice that woke it has said the same.
+        told_in = {key, self._ended_key(), OUR_PREFIX + resume.prompt_id}
+        if resume.snapshot.running:
+            told_in.add(f"{OUR_PREFIX}{resume.snapshot.turn}")
+        if not told_in.isdisjoint(self._sent):
             return None
         paragraphs = [self._said.restarted, *words.ended_work(self._said, self.ended, quote=True)]
         return Notice(key, self._said.summaries["restart"], "\n\n".join(paragraphs))
+
+    def _ended_key(self) -> str:
+        return f"{OUR_PREFIX}ended-{self.ended[-1].id}-{self._resume.snapshot.turn}"
 
     def _about_turn(self, turn: TurnEnd) -> list[str]:
         said, resume, snapshot = self._said, self._resume, self._resume.snapshot
