@@ -41,6 +41,8 @@ class InPlace(_InMemory):
                 )
                 process.terminate()
 
+        if not (self.dsh and self.facts.bridge):  # it is on its way out already
+            return
         self.computer.witness.we_end(self.dsh)
         try:
             await self.facts.bridge.api.ask(begin_again, 40)

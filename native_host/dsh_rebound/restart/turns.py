@@ -27,6 +27,7 @@ async def save_and_end(instance: Instance) -> bool:
                 ended = await asyncio.gather(*(_end(instance, connection, s) for s in running))
                 # A turn may have finished just now, and its queue begun the next.
                 running = _pend(instance, connection) if all(ended) and _running(instance) else []
+    await instance.probe_now()  # only if DSH has hung up meanwhile
     return bool(first)
 
 
