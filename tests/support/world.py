@@ -172,7 +172,9 @@ class World(Sandbox):
         """What people and we have said to the model, in order, with our notices shortened."""
         messages = [event.message for event in self.log(session, events.Heard)]
         return [
-            "<notice>" if message.key.startswith(events.OUR_PREFIX) else message.text
+            "<notice>"
+            if message.key.startswith(events.OUR_PREFIX)
+            else message.raw["content"][0]["text"]
             for message in messages
             if message.source in ("user", "rebound")
         ]
